@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# Puts the operator in the lab the way that a user puts it in a cluster.
+
+## build-operator -- Build the operator's image.
+verb_build_operator() {
+  mkdir -p "${OPERATOR_ARCHIVE%/*}"
+  "$REPOSITORY/deploy/build-image" "$OPERATOR_IMAGE:1" "$OPERATOR_ARCHIVE"
+}
+
+## load-operator -- Put that image on the nodes.
+verb_load_operator() {
+  [[ -f $OPERATOR_ARCHIVE ]] || fail "the operator's image is not built. Run: tests/lab/lab build-operator"
+  verb_load "$OPERATOR_ARCHIVE"
+}
+
+## install-operator [TAG] -- Apply deploy/kubernetes, with the loaded image under this tag.
+verb_install_operator() {
+  local tag=${1:-1} overlay=$LAB_DIR/overlay machine
+  [[ -f $LAB_DIR/images/operator.tar ]] || verb_load_operator
+  if [[ $tag != 1 ]]; then
+    for machine in $(running_nodes); do
+      verb_exec "$machine" ctr --namespace k8s.io images tag --force "$OPERATOR_IMAGE:1" "$OPERATOR_IMAGE:$tag" >/dev/null
+    done
+  fi
+  mkdir -p "$overlay"
+  jq -n --arg base "$(realpath --relative-to "$overlay" "$REPOSITORY/deploy/kubernetes")" \
+    --arg name "$OPERATOR_IMAGE" --arg tag "$tag" \
+    '{resources: [$base], images: [{name: "static-pod-operator", newName: $name, newTag: $tag}]}' \
+    >"$overlay/kustomization.yaml"
+  kubectl apply --server-side --force-conflicts -k "$overlay" >/dev/null
+  kubectl --namespace static-pod-operator rollout status deployment/static-pod-operator --timeout 120s >/dev/null
+}
+
+## uninstall-operator -- Delete all of that, with the namespace and the CRDs.
+verb_uninstall_operator() {
+  kubectl delete -k "$LAB_DIR/overlay" --ignore-not-found --timeout 120s >/dev/null
+}
