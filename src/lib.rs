@@ -1,1 +1,13 @@
+//! The code of the static-pod-operator program. It is no interface for other crates: they use the
+//! StaticPodSet resource.
 
+mod api;
+mod command;
+mod conditions;
+mod controller;
+mod node;
+mod revision;
+mod rollout;
+
+#[doc(hidden)]
+pub use command::operator_main;

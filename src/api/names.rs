@@ -1,0 +1,77 @@
+//! Labels, annotations, paths and object names. Other programs depend on all of these.
+
+use std::path::{Path, PathBuf};
+
+pub const OPERATOR: &str = "static-pod-operator";
+
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const COMPONENT: &str = "app.kubernetes.io/component";
+/// On installers, pullers and revision Secrets.
+pub const SET: &str = "staticpod.dev/set";
+pub const SET_UID: &str = "staticpod.dev/set-uid";
+/// On installers: the [`Task`](super::Task).
+pub const ACTION: &str = "staticpod.dev/action";
+/// On static pods. It differs from [`SET`], so that no clean-up of installers selects them.
+pub const STATIC_POD: &str = "staticpod.dev/static-pod";
+
+pub const DIGEST: &str = "staticpod.dev/digest";
+pub const MARKER: &str = "staticpod.dev/marker";
+pub const NUDGE: &str = "staticpod.dev/nudge";
+pub const FINALIZER: &str = "staticpod.dev/remove-pods";
+
+/// The kubelet's own annotations on a mirror pod.
+pub const MIRROR: &str = "kubernetes.io/config.mirror";
+pub const CONFIG_HASH: &str = "kubernetes.io/config.hash";
+
+/// Stands where a digest would, for a manifest that someone else wrote.
+pub const ADOPTED: &str = "adopted";
+
+/// The folder that holds a set's files on a node.
+pub fn home(set: &str) -> PathBuf {
+    Path::new("/var/lib/static-pod-operator").join(set)
+}
+
+/// The folder that holds one content's volumes, relative to [`home`].
+pub fn volumes(digest: &str) -> PathBuf {
+    Path::new("contents").join(digest).join("volumes")
+}
+
+/// The name that the kubelet gives the static pod and its mirror.
+pub fn mirror_pod(set: &str, node: &str) -> String {
+    format!("{set}-{node}")
+}
+
+/// The UID keeps a re-created set clear of Secrets that are about to be garbage-collected.
+pub fn revision_secret(revision: &str, set_uid: &str) -> String {
+    format!("{revision}-{}", set_uid.get(..8).unwrap_or(set_uid))
+}
+
+/// A DNS label for a worker pod. The ID and the try make it unique; the rest is for the reader.
+pub fn worker_pod(role: &str, set: &str, node: &str, id: &str, tries: u32) -> String {
+    let suffix = format!("-{id}-{tries}");
+    let readable: String = format!("{role}-{set}-{node}")
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+        .take(63usize.saturating_sub(suffix.len()))
+        .collect();
+    readable + &suffix
+}
+
+pub fn is_dns_label(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_on_a_long_dotted_node_has_a_valid_name_that_keeps_its_id() {
+        let name = worker_pod("installer", &"s".repeat(40), &"a.b".repeat(40), "0123abcd", 12);
+        assert!(is_dns_label(&name), "{name}");
+        assert!(name.ends_with("-0123abcd-12"));
+    }
+}

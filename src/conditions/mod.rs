@@ -1,0 +1,184 @@
+//! A rollout's summary -> conditions -> a ClusterOperator. Nothing here does I/O.
+//! No message holds anything that changes by itself, because each change is a write.
+
+mod cluster_operator;
+
+pub use cluster_operator::operator_status;
+
+use crate::api::{Cause, Condition, ConditionType, Failure, Reason, Time, Truth};
+use std::collections::BTreeMap;
+
+/// How many nodes a message names.
+const NAMED: usize = 5;
+
+pub struct Summary<'a> {
+    /// Nodes that are Ready and show a Ready pod.
+    pub active: usize,
+    pub needed: usize,
+    /// How many nodes are at each revision; 0 stands for none of ours.
+    pub at_revision: BTreeMap<u32, usize>,
+    /// The latest revision has reached every node.
+    pub complete: bool,
+    /// Nodes that are not available with the wanted content.
+    pub pending: usize,
+    pub hold: Option<Hold>,
+    pub refusal: Option<Cause>,
+    pub failures: Vec<(&'a str, &'a Failure)>,
+    /// Each with whether it has lasted long enough for Degraded.
+    pub problems: Vec<(&'a str, &'a Cause, bool)>,
+    pub budget_is_spent: bool,
+}
+
+pub struct Hold {
+    pub reason: Reason,
+    pub why: String,
+}
+
+type Verdict = (bool, Reason, String);
+
+pub fn conditions(summary: &Summary, before: &[Condition], now: Time) -> Vec<Condition> {
+    let spread = spread(summary);
+    let degraded = degraded(summary);
+    let ready = ready(summary, &degraded, &spread);
+    let working = !ready.0 && !degraded.0 && summary.hold.is_none() && summary.pending > 0;
+    let reconciling =
+        if working { (true, ready.1, ready.2.clone()) } else { (false, Reason::AsExpected, String::new()) };
+    let verdicts = [
+        (ConditionType::Available, available(summary, &spread)),
+        (ConditionType::Progressing, progressing(summary, &spread)),
+        (ConditionType::Degraded, degraded.clone()),
+        (ConditionType::Upgradeable, upgradeable(summary, &spread)),
+        (ConditionType::Ready, ready),
+        (ConditionType::Reconciling, reconciling),
+        (ConditionType::Stalled, degraded),
+    ];
+    let condition = |(kind, (holds, reason, message)): (ConditionType, Verdict)| {
+        let status = if holds { Truth::True } else { Truth::False };
+        let unchanged = before.iter().find(|earlier| earlier.kind == kind && earlier.status == status);
+        Condition {
+            kind,
+            status,
+            reason,
+            message,
+            last_transition_time: unchanged.map_or(now.whole_seconds(), |earlier| earlier.last_transition_time),
+        }
+    };
+    verdicts.into_iter().map(condition).collect()
+}
+
+fn nodes_are(count: usize) -> String {
+    if count == 1 { "1 node is".into() } else { format!("{count} nodes are") }
+}
+
+pub fn some_of(names: &[&str]) -> String {
+    match names.split_at_checked(NAMED) {
+        Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+fn spread(summary: &Summary) -> String {
+    if summary.at_revision.is_empty() {
+        return "no node is selected".into();
+    }
+    let newest = summary.at_revision.iter().skip(summary.at_revision.len().saturating_sub(NAMED));
+    newest
+        .map(|(revision, count)| format!("{} at revision {revision}", nodes_are(*count)))
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
+/// The spread, and a line for each thing that is being waited for.
+fn waiting(summary: &Summary, spread: &str) -> String {
+    let mut lines = vec![spread.to_owned()];
+    lines.extend(summary.hold.iter().map(|hold| hold.why.clone()));
+    lines.extend(summary.problems.iter().take(NAMED).map(|(node, cause, _)| format!("{node}: {cause}")));
+    lines.extend(way_past(summary));
+    lines.join("\n")
+}
+
+fn way_past(summary: &Summary) -> Option<String> {
+    let in_the_way = |cause: &Cause| {
+        !matches!(cause.reason, Reason::ImagePullFailed | Reason::DoesNotFit | Reason::NodeValueInvalid)
+    };
+    let nodes: Vec<_> =
+        summary.problems.iter().filter(|(_, cause, _)| in_the_way(cause)).map(|(node, ..)| *node).collect();
+    (summary.budget_is_spent && !nodes.is_empty()).then(|| {
+        format!("the rollout waits for {}; to go on without a node, add it to spec.strategy.skipNodes", some_of(&nodes))
+    })
+}
+
+fn available(summary: &Summary, spread: &str) -> Verdict {
+    let enough = summary.active >= summary.needed;
+    let reason = match (enough, summary.at_revision.is_empty()) {
+        (true, _) => Reason::AsExpected,
+        (false, true) => Reason::NoNodesSelected,
+        (false, false) => Reason::TooFewAvailable,
+    };
+    (enough, reason, format!("{} active; {spread}", nodes_are(summary.active)))
+}
+
+fn progressing(summary: &Summary, spread: &str) -> Verdict {
+    match &summary.hold {
+        Some(hold) => (false, hold.reason, format!("{spread}\n{}", hold.why)),
+        None if summary.complete => (false, Reason::AsExpected, spread.into()),
+        None => (true, Reason::RollingOut, waiting(summary, spread)),
+    }
+}
+
+fn degraded(summary: &Summary) -> Verdict {
+    let mut lines = Vec::new();
+    lines.extend(summary.refusal.iter().map(|refusal| format!("RevisionControllerDegraded: {refusal}")));
+    if let Some((_, first)) = summary.failures.first() {
+        lines.push(format!(
+            "NodeInstallerDegraded: {} failing on revision {}:",
+            nodes_are(summary.failures.len()),
+            first.revision
+        ));
+        lines.extend(
+            summary
+                .failures
+                .iter()
+                .take(NAMED)
+                .map(|(node, failure)| format!("NodeInstallerDegraded: {node}: {}", failure.cause)),
+        );
+    }
+    let lasting: Vec<_> = summary.problems.iter().filter(|(.., lasted)| *lasted).take(NAMED).collect();
+    lines.extend(lasting.iter().map(|(node, cause, _)| format!("{}: {node}: {cause}", area(cause.reason))));
+    lines
+        .extend(way_past(summary).filter(|_| !lasting.is_empty()).map(|line| format!("NodeInstallerDegraded: {line}")));
+    let first = summary
+        .refusal
+        .as_ref()
+        .or(summary.failures.first().map(|(_, failure)| &failure.cause))
+        .or(lasting.first().map(|(_, cause, _)| *cause));
+    (first.is_some(), first.map_or(Reason::AsExpected, |cause| cause.reason), lines.join("\n"))
+}
+
+/// The prefixes that OpenShift's administrators search for.
+fn area(reason: Reason) -> &'static str {
+    match reason {
+        Reason::NodeNotReady | Reason::NodeCordoned => "NodeControllerDegraded",
+        Reason::PodNotReady | Reason::MirrorPodMissing => "StaticPodsDegraded",
+        _ => "NodeInstallerDegraded",
+    }
+}
+
+fn upgradeable(summary: &Summary, spread: &str) -> Verdict {
+    match &summary.hold {
+        Some(hold) if summary.at_revision.len() > 1 => (false, hold.reason, format!("{spread}\n{}", hold.why)),
+        _ => (true, Reason::AsExpected, String::new()),
+    }
+}
+
+fn ready(summary: &Summary, degraded: &Verdict, spread: &str) -> Verdict {
+    let reason = match &summary.hold {
+        _ if degraded.0 => return (false, degraded.1, degraded.2.clone()),
+        _ if summary.at_revision.is_empty() && summary.needed > 0 => Reason::NoNodesSelected,
+        _ if summary.pending == 0 => return (true, Reason::AsExpected, spread.into()),
+        Some(hold) => hold.reason,
+        None if summary.complete => Reason::NodesPending,
+        None => Reason::RollingOut,
+    };
+    (false, reason, waiting(summary, spread))
+}

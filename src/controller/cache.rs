@@ -1,0 +1,116 @@
+//! What the watches have seen, cut down to what we use, and the means to wake whom it concerns.
+
+use super::views::{PodView, SetView};
+use crate::{
+    api::{OperatorStatus, Time},
+    rollout::Node,
+};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+use tokio::{sync::Notify, time::Instant};
+
+/// The Lease is read every few seconds. A longer silence is an outage, or we were frozen.
+const SILENCE: Duration = Duration::from_secs(8);
+
+/// Namespace and name.
+pub(super) type Key = (String, String);
+
+pub(super) fn key(namespace: &str, name: &str) -> Key {
+    (namespace.into(), name.into())
+}
+
+pub(super) struct Table<V> {
+    pub rows: BTreeMap<Key, V>,
+    /// The highest resourceVersion that the watch has delivered.
+    pub position: u64,
+    /// Listed, and watched ever since.
+    pub filled: bool,
+}
+
+impl<V> Default for Table<V> {
+    fn default() -> Self {
+        Self { rows: BTreeMap::new(), position: 0, filled: false }
+    }
+}
+
+/// All that we keep of a Secret, a ConfigMap or a namespace.
+#[derive(Clone, PartialEq)]
+pub(super) struct Stamp {
+    pub version: String,
+    /// The set that a revision's Secret belongs to.
+    pub set: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Operator {
+    Foreign,
+    Ours { owner: Option<String>, status: OperatorStatus },
+}
+
+#[derive(Default)]
+pub(super) struct Cache {
+    pub sets: Table<SetView>,
+    pub nodes: Table<Arc<Node>>,
+    pub pods: Table<PodView>,
+    pub secrets: Table<Stamp>,
+    pub config_maps: Table<Stamp>,
+    pub namespaces: Table<Stamp>,
+    /// Never filled on a cluster without the CRD.
+    pub operators: Table<Operator>,
+    pub leading: bool,
+    /// The start of our unbroken view. What a reconciler remembers from before it is void.
+    pub since: Time,
+    pub last_contact: Option<Instant>,
+    /// The inputs and the namespace of each set.
+    pub interests: BTreeMap<String, BTreeSet<Key>>,
+    /// The sets to look at again.
+    pub stirred: BTreeSet<String>,
+}
+
+impl Cache {
+    pub fn in_contact(&self) -> bool {
+        self.last_contact.is_some_and(|last| last.elapsed() < SILENCE)
+    }
+
+    pub fn is_current(&self) -> bool {
+        let stamps = [&self.secrets, &self.config_maps, &self.namespaces];
+        self.in_contact()
+            && self.sets.filled
+            && self.nodes.filled
+            && self.pods.filled
+            && stamps.iter().all(|table| table.filled)
+    }
+
+    pub fn stir_sets(&mut self, concerned: impl Fn(&str) -> bool) {
+        self.stirred.extend(self.sets.rows.keys().map(|(_, name)| name).filter(|name| concerned(name)).cloned());
+    }
+
+    /// Includes the names of sets that are gone but left workers behind.
+    pub fn stir_all(&mut self) {
+        self.stir_sets(|_| true);
+        self.stirred.extend(self.pods.rows.values().filter_map(PodView::worker_of).map(String::from));
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    cache: Mutex<Cache>,
+    /// Wakes the supervisor.
+    pub changed: Notify,
+    /// Makes every watch list again.
+    pub relist: Notify,
+}
+
+impl Shared {
+    pub fn lock(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Cache)) {
+        change(&mut self.lock());
+        self.changed.notify_one();
+    }
+}

@@ -1,0 +1,82 @@
+//! The API client, with deadlines. Its own would wait for minutes on a server that we have just restarted.
+
+use crate::api::names;
+use kube::{Client, Config, api::PostParams};
+use std::time::Duration;
+
+const DEADLINE: Duration = Duration::from_secs(8);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    /// The server answered, and said no.
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("{0}")]
+    Unanswered(String),
+}
+
+pub(super) type Result<T> = std::result::Result<T, Error>;
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
+            // The parser's words may quote the object, which may be a Secret.
+            kube::Error::SerdeError(_) => Self::Unanswered("the API's answer cannot be parsed".into()),
+            other => Self::Unanswered(other.to_string()),
+        }
+    }
+}
+
+impl Error {
+    pub fn has_code(&self, wanted: u16) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+
+    /// A verdict on the object that was sent, as opposed to trouble in the server.
+    pub fn verdict(&self) -> Option<&str> {
+        match self {
+            Self::Refused { code: 400 | 403 | 404 | 413 | 422, message } => Some(message),
+            Self::Refused { message, .. } if message.contains("webhook") => Some(message),
+            _ => None,
+        }
+    }
+}
+
+pub(super) async fn connect() -> std::result::Result<Client, String> {
+    let mut config = Config::infer()
+        .await
+        .map_err(|error| format!("cannot find a cluster: {error}; set KUBECONFIG, or run in a pod"))?;
+    config.connect_timeout = Some(Duration::from_secs(3));
+    let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+    config.headers.extend("user-agent".parse().ok().zip(agent.parse().ok()));
+    Client::try_from(config).map_err(|error| format!("cannot use the cluster's credentials: {error}"))
+}
+
+pub(super) async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    Ok(tokio::time::timeout(DEADLINE, request)
+        .await
+        .map_err(|_| Error::Unanswered("the API did not answer in time".into()))??)
+}
+
+/// `None` if the server answers with this code: 404 for what is gone, 409 for what is there already.
+pub(super) async fn ask_unless<T>(code: u16, request: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
+    match ask(request).await {
+        Err(error) if error.has_code(code) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(super) async fn persist<T, F: Future<Output = Result<T>>>(what: &str, mut attempt: impl FnMut() -> F) -> T {
+    loop {
+        match attempt().await {
+            Ok(value) => return value,
+            Err(error) => tracing::warn!("cannot {what}: {error}"),
+        }
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
+}
+
+pub(super) fn post() -> PostParams {
+    PostParams { field_manager: Some(names::OPERATOR.into()), ..PostParams::default() }
+}

@@ -1,0 +1,98 @@
+//! Everything that talks to Kubernetes. It observes, asks the planner, and does as it is told.
+
+mod admission;
+mod cache;
+mod client;
+mod health;
+mod kubelet_words;
+mod lease;
+mod observe;
+mod publish;
+mod reconcile;
+mod store;
+mod supervisor;
+mod views;
+mod wanted;
+mod watches;
+mod workers;
+
+use crate::{api::names, revision::DigestKey};
+use cache::Shared;
+use kube::Client;
+use std::{error::Error, net::SocketAddr, sync::Arc};
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The namespace for installer pods, revisions and the Lease.
+    #[arg(long, env = "POD_NAMESPACE", default_value = names::OPERATOR)]
+    namespace: String,
+    /// The operator's own pod, whose image and pull secrets the installers take.
+    #[arg(long, env = "POD_NAME", required_unless_present = "installer_image")]
+    pod: Option<String>,
+    /// The installers' image, for a controller that runs outside the cluster.
+    #[arg(long)]
+    installer_image: Option<String>,
+    /// Where to serve /healthz and /readyz.
+    #[arg(long, default_value = "0.0.0.0:8080")]
+    listen: SocketAddr,
+    /// One of error, warn, info, debug and trace.
+    #[arg(long, default_value = "info")]
+    log_level: tracing::Level,
+}
+
+/// What every set's reconciler needs.
+struct Context {
+    client: Client,
+    namespace: String,
+    image: workers::Image,
+    key: DigestKey,
+    shared: Arc<Shared>,
+}
+
+pub fn run(options: Options) -> Result<(), Box<dyn Error>> {
+    use tracing_subscriber::{filter::Targets, prelude::*};
+    // Libraries stay quiet at any level: kube logs the bodies that it cannot parse, Secrets too.
+    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level);
+    tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().with_target(false)).with(filter).init();
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(options))
+}
+
+async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let listener = tokio::net::TcpListener::bind(options.listen).await;
+    let listener = listener.map_err(|error| {
+        format!("cannot listen on {}: {error}; choose another address with --listen", options.listen)
+    })?;
+    let client = client::connect().await?;
+    let shared = Arc::new(Shared::default());
+    let identity = options.pod.clone().unwrap_or_else(|| format!("process-{:08x}", entropy() as u32));
+    let lease = lease::Elector::new(client.clone(), &options.namespace, identity);
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+
+    let lead = async {
+        let image = client::persist("read the operator's own pod", || workers::Image::of(&client, &options)).await;
+        let key = client::persist("read the digest key", || store::digest_key(&client)).await;
+        let context = Context {
+            client: client.clone(),
+            namespace: options.namespace.clone(),
+            image,
+            key,
+            shared: shared.clone(),
+        };
+        futures::join!(lease.campaign(&shared), supervisor::supervise(Arc::new(context)));
+    };
+    tokio::select! {
+        result = health::serve(listener, shared.clone()) => result?,
+        () = watches::watch_all(&client, &shared) => {}
+        () = lead => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    lease.resign().await;
+    Ok(())
+}
+
+fn entropy() -> u64 {
+    getrandom::u64().unwrap_or_else(|_| crate::api::Time::now().0.unsigned_abs())
+}

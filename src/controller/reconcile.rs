@@ -1,0 +1,267 @@
+//! One set's loop: observe, plan, write the status by compare-and-swap, and only then act.
+
+use super::{
+    Context,
+    admission::Admission,
+    cache::key,
+    client::{Result, ask, ask_unless, post},
+    entropy,
+    observe::{self, Horizon},
+    publish,
+    store::{self, Store},
+    views::{self, SetView},
+    wanted::Resolver,
+    workers,
+};
+use crate::{
+    api::{Phase, Reason, Removal, StaticPodSet, Status, Time, names},
+    rollout::{self, Action, Cluster, Observation, Plan},
+};
+use futures::StreamExt;
+use kube::{
+    Api, ResourceExt,
+    api::{ApiResource, DynamicObject, Patch},
+};
+use serde_json::json;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+/// A plan that is older than this was made before we were frozen or held up.
+const PLAN_LIFETIME: Duration = Duration::from_secs(5);
+const PARALLEL_ACTIONS: usize = 16;
+/// The kubelet may complain of a pod a little before we hear that its manifest is in place.
+const REMARK_LEAD_MILLISECONDS: i64 = 3000;
+
+/// Holds only what can be read again. It starts afresh with a new set or after a break in our view.
+#[derive(Default)]
+pub(super) struct Reconciler {
+    identity: (String, Time),
+    /// The set as we last wrote or read it, while the watch has not caught up.
+    ahead: Option<Arc<StaticPodSet>>,
+    horizon: Horizon,
+    resolver: Resolver,
+    admission: Admission,
+    store: Store,
+    denied: BTreeMap<String, String>,
+}
+
+pub(super) enum Next {
+    /// Wait for a change, or at most this long.
+    Wait(Option<Duration>),
+    Gone,
+}
+
+impl Reconciler {
+    pub async fn reconcile(&mut self, context: &Context, name: &str) -> Result<Next> {
+        let (view, since) = {
+            let cache = context.shared.lock();
+            (cache.sets.rows.get(&key("", name)).cloned(), cache.since)
+        };
+        let set = match view {
+            None => return sweep(context, name).await.map(|()| Next::Gone),
+            Some(SetView { set: Err(why), generation, .. }) => return refuse(context, name, generation, &why).await,
+            Some(SetView { set: Ok(set), .. }) => set,
+        };
+        if self.identity.0 != set.id() {
+            *self = Self::default();
+        }
+        if self.identity.1 != since {
+            (self.ahead, self.horizon, self.resolver) = Default::default();
+        }
+        self.identity = (set.id().into(), since);
+        self.ahead.take_if(|ahead| views::version(&ahead.metadata) <= views::version(&set.metadata));
+        let set = self.ahead.clone().unwrap_or(set);
+
+        match self.step(context, &set).await {
+            // Someone wrote the set first, and our watch may be slow to say so.
+            Err(error) if error.has_code(409) => {
+                self.ahead = ask(sets(context).get_opt(name)).await?.and_then(|object| SetView::of(object).set.ok());
+                Ok(Next::Wait(Some(Duration::from_millis(20))))
+            }
+            other => other.map(Next::Wait),
+        }
+    }
+
+    async fn step(&mut self, context: &Context, set: &StaticPodSet) -> Result<Option<Duration>> {
+        let deleting = set.metadata.deletion_timestamp.is_some();
+        let (held, removes) = (
+            set.finalizers().iter().any(|name| name == names::FINALIZER),
+            set.spec.removal_policy.when_deleted == Removal::Remove,
+        );
+        if deleting && !held {
+            return sweep(context, set.name()).await.map(|()| None);
+        }
+        if held != removes {
+            return self.hold(context, set, removes).await.map(|()| Some(Duration::ZERO));
+        }
+
+        let (plan, seen_at, recheck) = self.plan(context, set).await?;
+        if !deleting {
+            self.store.save(context, set, &plan.status).await?;
+        }
+        let mut written = None;
+        if set.status.as_ref() != Some(&plan.status) {
+            let next = StaticPodSet { status: Some(plan.status.clone()), ..set.clone() };
+            written =
+                Some(Arc::new(ask(Api::all(context.client.clone()).replace_status(set.name(), &post(), &next)).await?));
+            self.ahead.clone_from(&written);
+        }
+        let (set, swapped) = (written.as_deref().unwrap_or(set), written.is_some());
+        let Plan { status, actions, events, wake, released, .. } = plan;
+        if seen_at.elapsed() > PLAN_LIFETIME + Duration::from_millis(actions.len() as u64 * 10) {
+            publish::events(context, set, events);
+            return Ok(Some(Duration::ZERO));
+        }
+        let newly_denied = self.act(context, set, &actions).await;
+        if swapped || released {
+            publish::events(context, set, events);
+        }
+        if released {
+            return self.hold(context, set, false).await.map(|()| None);
+        }
+        if !deleting {
+            tidy(context, set, &status, swapped).await?;
+        }
+        let behind = !self.horizon.is_reached_by(&context.shared.lock());
+        let waits = [
+            wake.map(|wake| wake.since(Time::now())),
+            recheck,
+            newly_denied?.then_some(Duration::ZERO),
+            behind.then_some(Duration::from_secs(1)),
+        ];
+        Ok(waits.into_iter().flatten().min())
+    }
+
+    /// Also returns when the cluster was seen, and when admission is to be asked again.
+    async fn plan(&mut self, context: &Context, set: &StaticPodSet) -> Result<(Plan, Instant, Option<Duration>)> {
+        let before = set.status.clone().unwrap_or_else(Status::unobserved);
+        self.store.load_those_in_use(context, set, &before).await?;
+        let wanted = self.resolver.resolve(context, set, &mut self.store).await?;
+        let verdict = match &wanted.revision {
+            Ok(revision) => self.admission.judge(context, set, revision, &observe::cached(context, set)).await?,
+            Err(_) => Default::default(),
+        };
+        let plan_on = |cluster: &Cluster| {
+            let observation = Observation {
+                set,
+                wanted: verdict.refusal.clone().map_or_else(|| wanted.revision.clone(), Err),
+                inputs: wanted.inputs.clone(),
+                warnings: verdict.warnings.iter().cloned().chain(publish::conflict(context, set)).collect(),
+                stored: &self.store.revisions,
+                cluster,
+                denied: &self.denied,
+                watching_since: self.identity.1,
+                entropy: entropy(),
+            };
+            rollout::plan(&observation, Time::now())
+        };
+        let recheck = verdict.expires.map(|expiry| expiry.saturating_duration_since(Instant::now()));
+
+        let cache_will_do = self.horizon.is_reached_by(&context.shared.lock());
+        if let Some(plan) =
+            cache_will_do.then(|| plan_on(&observe::cached(context, set))).filter(|plan| !plan.needs_live_view)
+        {
+            return Ok((plan, Instant::now(), recheck));
+        }
+        let (mut cluster, horizon) = observe::live(context, set).await?;
+        let seen_at = Instant::now();
+        let mut plan = plan_on(&cluster);
+        for (node, since) in newly_failed(&before, &plan.status) {
+            cluster.remarks.extend(observe::remark(context, set, &node, since).await.map(|remark| (node, remark)));
+        }
+        if !cluster.remarks.is_empty() {
+            plan = plan_on(&cluster);
+        }
+        self.horizon = horizon;
+        Ok((plan, seen_at, recheck))
+    }
+
+    /// Returns whether the API refused a worker, which the planner must hear of.
+    async fn act(&mut self, context: &Context, set: &StaticPodSet, actions: &[Action]) -> Result<bool> {
+        let performing: Vec<_> = actions.iter().map(|action| workers::perform(context, set, action)).collect();
+        let results: Vec<_> = futures::stream::iter(performing).buffered(PARALLEL_ACTIONS).collect().await;
+        let mut outcome = Ok(false);
+        for (action, result) in actions.iter().zip(results) {
+            let Err(error) = result else { continue };
+            match (action, error.verdict()) {
+                (Action::Install { pod, .. } | Action::Pull { pod, .. }, Some(why)) => {
+                    self.denied.insert(pod.clone(), why.into());
+                    outcome = outcome.and(Ok(true));
+                }
+                // The kubelet gets there without it, only later.
+                (Action::Nudge { .. }, _) => tracing::debug!("cannot nudge: {error}"),
+                _ => outcome = Err(error),
+            }
+        }
+        let errands = set.status.iter().flat_map(|status| &status.nodes).flat_map(|node| node.errands());
+        let current: Vec<_> = errands.map(|errand| format!("-{}-{}", errand.id, errand.tries)).collect();
+        self.denied.retain(|pod, _| current.iter().any(|suffix| pod.ends_with(suffix)));
+        outcome
+    }
+
+    /// Only a set that removes its pods has a finalizer, so that by default nothing can get stuck.
+    async fn hold(&mut self, context: &Context, set: &StaticPodSet, hold: bool) -> Result<()> {
+        let others = set.finalizers().iter().map(String::as_str).filter(|name| *name != names::FINALIZER);
+        let finalizers: Vec<_> = others.chain(hold.then_some(names::FINALIZER)).collect();
+        let patch =
+            Patch::Merge(json!({"metadata": {"resourceVersion": set.resource_version(), "finalizers": finalizers}}));
+        let patched = ask_unless(404, sets(context).patch(set.name(), &Default::default(), &patch)).await?;
+        self.ahead = patched.and_then(|object| SetView::of(object).set.ok());
+        Ok(())
+    }
+}
+
+fn sets(context: &Context) -> Api<DynamicObject> {
+    Api::all_with(context.client.clone(), &ApiResource::erase::<StaticPodSet>(&()))
+}
+
+/// The first few nodes whose trial fails in this plan, and when each trial began.
+fn newly_failed(before: &Status, after: &Status) -> Vec<(String, Time)> {
+    let failing = after
+        .nodes
+        .iter()
+        .filter(|node| node.failure.as_ref().is_some_and(|failure| !failure.cause.message.is_empty()));
+    let began = |node: &crate::api::NodeStatus| {
+        let earlier = before.nodes.iter().find(|earlier| earlier.uid == node.uid && earlier.failure != node.failure)?;
+        let since = match &earlier.attempt.as_ref()?.phase {
+            Phase::Verifying { since, .. } => *since,
+            Phase::Installing { errand, .. } => errand.launched,
+        };
+        Some((node.name.clone(), Time(since.0 - REMARK_LEAD_MILLISECONDS)))
+    };
+    failing.filter_map(began).collect()
+}
+
+async fn tidy(context: &Context, set: &StaticPodSet, status: &Status, status_is_current: bool) -> Result<()> {
+    let surplus = store::surplus(context, set, status);
+    // A status that is out of date would make the newest revision look like a surplus one.
+    if !surplus.is_empty()
+        && (status_is_current
+            || ask(sets(context).get_metadata(set.name())).await?.resource_version() == set.resource_version())
+    {
+        for secret in surplus {
+            store::delete(context, &secret).await?;
+        }
+    }
+    publish::cluster_operator(context, set, status).await
+}
+
+/// Deletes the workers of a set that is gone, which orphaning would leave behind.
+async fn sweep(context: &Context, name: &str) -> Result<()> {
+    let workers = observe::workers_of(context, name, &context.shared.lock().pods.rows);
+    for (pod, _) in workers.iter().filter(|(_, worker)| !worker.deleting) {
+        workers::delete(context, pod).await?;
+    }
+    Ok(())
+}
+
+/// For a spec that the CRD admits and we cannot read, as when the CRD is newer than we are.
+async fn refuse(context: &Context, name: &str, generation: Option<i64>, why: &str) -> Result<Next> {
+    if ask(sets(context).get(name)).await?.data["status"]["observedGeneration"].as_i64() != generation {
+        let message = format!("this release cannot read the spec: {why}; correct it, or upgrade the operator");
+        let condition = |kind| json!({"type": kind, "status": "True", "reason": Reason::InvalidSpec, "message": message, "lastTransitionTime": Time::now().whole_seconds()});
+        let status = json!({"status": {"observedGeneration": generation, "conditions": [condition("Degraded"), condition("Stalled")]}});
+        ask(sets(context).patch_status(name, &Default::default(), &Patch::Merge(status))).await?;
+    }
+    Ok(Next::Wait(None))
+}

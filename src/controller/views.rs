@@ -1,0 +1,211 @@
+//! Cuts API objects down to what the planner reads.
+
+use super::{cache::Operator, kubelet_words as words};
+use crate::{
+    api::{ClusterOperator, Report, StaticPodSet, Time, names},
+    revision::Facts,
+    rollout::{Mirror, Node, Worker, WorkerState},
+};
+use k8s_openapi::api::core::v1::{self as core, ContainerStatus, Pod, PodStatus};
+use kube::{
+    ResourceExt,
+    api::{DynamicObject, ObjectMeta},
+};
+use serde::Deserialize;
+use std::sync::Arc;
+
+/// One crash may be bad luck. The kubelet's back-off puts the third about 40 s in.
+const HOPELESS_RESTARTS: i32 = 3;
+
+pub(super) fn version(metadata: &ObjectMeta) -> u64 {
+    metadata.resource_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or(0)
+}
+
+#[derive(Clone)]
+pub(super) struct SetView {
+    pub version: u64,
+    pub generation: Option<i64>,
+    /// Or why its spec cannot be read.
+    pub set: Result<Arc<StaticPodSet>, String>,
+}
+
+impl PartialEq for SetView {
+    fn eq(&self, other: &Self) -> bool {
+        self.version == other.version
+    }
+}
+
+impl SetView {
+    pub fn of(DynamicObject { mut metadata, data, .. }: DynamicObject) -> Self {
+        metadata.managed_fields = None;
+        let (version, generation) = (version(&metadata), metadata.generation);
+        // A status that cannot be read is rebuilt from the nodes, as for a re-created set.
+        let status = Deserialize::deserialize(&data["status"]).ok();
+        let set = Deserialize::deserialize(&data["spec"]).map(|spec| Arc::new(StaticPodSet { metadata, spec, status }));
+        Self { version, generation, set: set.map_err(|error| error.to_string()) }
+    }
+}
+
+pub(super) fn operator(operator: ClusterOperator) -> Operator {
+    if operator.labels().get(names::MANAGED_BY).is_none_or(|manager| manager != names::OPERATOR) {
+        return Operator::Foreign;
+    }
+    Operator::Ours {
+        owner: operator.owner_references().first().map(|owner| owner.uid.clone()),
+        status: operator.status.unwrap_or_default(),
+    }
+}
+
+pub(super) fn node(core::Node { metadata, spec, status }: core::Node) -> Node {
+    let status = status.unwrap_or_default();
+    let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
+    let not_ready = match ready {
+        Some(ready) if ready.status == "True" => None,
+        Some(ready) => {
+            Some(words::without_durations(ready.message.as_deref().unwrap_or("the kubelet gives no reason")))
+        }
+        None => Some("its kubelet has not reported yet".into()),
+    };
+    let facts = Facts {
+        name: metadata.name.unwrap_or_default(),
+        ip: status
+            .addresses
+            .into_iter()
+            .flatten()
+            .find(|address| address.type_ == "InternalIP")
+            .map(|address| address.address),
+        labels: metadata.labels.unwrap_or_default(),
+        annotations: metadata.annotations.unwrap_or_default(),
+        allocatable: status.allocatable.into_iter().flatten().map(|(resource, amount)| (resource, amount.0)).collect(),
+    };
+    Node {
+        uid: metadata.uid.unwrap_or_default(),
+        facts,
+        not_ready,
+        since: ready.and_then(|ready| ready.last_transition_time.as_ref()).map(Time::from).unwrap_or_default(),
+        cordoned: spec.and_then(|spec| spec.unschedulable).unwrap_or(false),
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum PodView {
+    Mirror(Arc<Mirror>),
+    Worker { set: String, worker: Arc<Worker> },
+}
+
+impl PodView {
+    /// `None` for all the pods that are nothing to us.
+    pub fn of(pod: &Pod) -> Option<Self> {
+        let unreported = PodStatus::default();
+        let status = pod.status.as_ref().unwrap_or(&unreported);
+        let deleting = pod.metadata.deletion_timestamp.is_some();
+        if pod.annotations().contains_key(names::MIRROR) {
+            return Some(Self::Mirror(Arc::new(mirror(pod, status)?)));
+        }
+        let label = |name| pod.labels().get(name).cloned();
+        let state = match label(names::COMPONENT)?.as_str() {
+            "installer" => installer(status, deleting),
+            "puller" => puller(status),
+            _ => return None,
+        };
+        Some(Self::Worker {
+            set: label(names::SET)?,
+            worker: Arc::new(Worker { set_uid: label(names::SET_UID)?, deleting, state }),
+        })
+    }
+
+    pub fn worker_of(&self) -> Option<&str> {
+        if let Self::Worker { set, .. } = self { Some(set) } else { None }
+    }
+}
+
+fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
+}
+
+fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
+    let spec = pod.spec.as_ref()?;
+    let annotation = |name| pod.annotations().get(name).cloned();
+    let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
+    let changed =
+        ready.and_then(|ready| ready.last_transition_time.as_ref()).or(pod.metadata.creation_timestamp.as_ref());
+    let crashes = |container: &ContainerStatus| {
+        !container.ready && container.restart_count >= HOPELESS_RESTARTS && words::last_exit(container).is_some()
+    };
+    let pulled = |container: &&core::Container| {
+        containers(status).any(|found| found.name == container.name && !found.image_id.is_empty())
+    };
+    let refusal = words::refusal(status);
+    Some(Mirror {
+        node: spec.node_name.clone()?,
+        node_uid: pod.owner_references().first().map(|owner| owner.uid.clone()),
+        hash: annotation(names::CONFIG_HASH)?.chars().take(8).collect(),
+        digest: annotation(names::DIGEST),
+        marker: annotation(names::MARKER),
+        nudge: annotation(names::NUDGE),
+        ready: ready.is_some_and(|ready| ready.status == "True"),
+        since: changed.map(Time::from).unwrap_or_default(),
+        restarts: containers(status)
+            .fold(0, |sum: u32, container| sum.saturating_add(container.restart_count.unsigned_abs())),
+        hopeless: refusal.is_some() || containers(status).any(crashes),
+        complaint: refusal.or_else(|| containers(status).find_map(words::complaint)),
+        grace: spec.termination_grace_period_seconds.unwrap_or(30).try_into().unwrap_or(u32::MAX),
+        images: spec
+            .init_containers
+            .iter()
+            .flatten()
+            .chain(&spec.containers)
+            .filter(pulled)
+            .filter_map(|container| container.image.clone())
+            .collect(),
+    })
+}
+
+fn installer(status: &PodStatus, deleting: bool) -> WorkerState {
+    let state = containers(status).next().and_then(|container| container.state.as_ref());
+    match state.map(|state| (&state.terminated, &state.running)) {
+        Some((Some(exit), _)) => {
+            let report = exit.message.as_ref().and_then(|message| serde_json::from_str(message).ok());
+            match report {
+                Some(report) => WorkerState::Reported(report),
+                None if deleting => WorkerState::Running,
+                None => WorkerState::Reported(Report::Failed(format!("it {}", words::exit(exit)))),
+            }
+        }
+        Some((None, Some(_))) => WorkerState::Running,
+        _ => not_started(status),
+    }
+}
+
+/// A puller's containers cannot start, by design. Getting that far shows that the image is there.
+fn puller(status: &PodStatus) -> WorkerState {
+    let has_image = |container: &ContainerStatus| {
+        let state = container.state.as_ref();
+        !container.image_id.is_empty()
+            || state
+                .and_then(|state| state.waiting.as_ref()?.reason.as_deref())
+                .is_some_and(|reason| matches!(reason, "CreateContainerError" | "RunContainerError"))
+    };
+    if containers(status).next().is_some() && containers(status).all(has_image) {
+        WorkerState::Pulled
+    } else {
+        not_started(status)
+    }
+}
+
+fn not_started(status: &PodStatus) -> WorkerState {
+    if status.phase.as_deref() == Some("Failed") {
+        return WorkerState::Reported(Report::Failed(
+            words::refusal(status).unwrap_or_else(|| "the node stopped it".into()),
+        ));
+    }
+    let waiting = || containers(status).filter_map(|container| container.state.as_ref()?.waiting.as_ref());
+    match waiting().find(|waiting| {
+        waiting.reason.as_ref().is_some_and(|reason| reason.contains("Image") || reason.contains("Registry"))
+    }) {
+        Some(waiting) => WorkerState::CannotPull(words::waiting(waiting)),
+        None => WorkerState::Pending(
+            waiting().next().map_or("Pending".into(), |waiting| format!("Pending ({})", words::waiting(waiting))),
+        ),
+    }
+}

@@ -1,0 +1,46 @@
+//! Finds a file that would fight with our manifest. The kubelet reads every file in the folder
+//! whose name does not start with a dot, and of two that declare one pod the last by name wins.
+
+use super::disk::{self, Disk};
+use crate::api::{Found, Order};
+use serde::Deserialize;
+use std::{io, path::Path};
+
+#[derive(Deserialize)]
+struct Declared {
+    metadata: Identity,
+}
+
+#[derive(Deserialize)]
+struct Identity {
+    name: String,
+    namespace: Option<String>,
+}
+
+pub(super) fn find(disk: &mut impl Disk, order: &Order, found: &Found) -> io::Result<Option<String>> {
+    let ours = Path::new(&order.manifest_path);
+    let folder = disk::parent(ours);
+    for name in disk.list(folder)? {
+        let path = folder.join(&name);
+        let at_our_path = path == ours;
+        if name.as_os_str().as_encoded_bytes().starts_with(b".") || (at_our_path && *found != Found::Foreign) {
+            continue;
+        }
+        let Some(Identity { name, namespace }) = disk.read(&path)?.as_deref().and_then(declared) else { continue };
+        let namespace = namespace.filter(|namespace| !namespace.is_empty());
+        let same_pod = name == order.set && namespace.as_deref().unwrap_or("default") == order.namespace;
+        // Our pod in another file is in the way. So is another pod in our file: adopting that
+        // would stop a pod whose health we do not watch.
+        if same_pod != at_our_path {
+            return Ok(Some(path.to_string_lossy().into_owned()));
+        }
+    }
+    Ok(None)
+}
+
+/// As the kubelet reads a file: the first document only, and a repeated key is no error.
+fn declared(mut bytes: &[u8]) -> Option<Identity> {
+    let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
+    let document: serde_json::Value = serde_saphyr::read_with_options(&mut bytes, options).next()?.ok()?;
+    Some(Declared::deserialize(document).ok()?.metadata)
+}

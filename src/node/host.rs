@@ -1,0 +1,136 @@
+//! The installer's process: the real disk, the lock, and the report.
+
+use super::{
+    disk::{Access, Disk},
+    install::carry_out,
+};
+use crate::{
+    api::{Goal, Order, Report, names, one_line},
+    revision::{Blueprint, Snapshot},
+};
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, ErrorKind, Read, Write},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt, chown, symlink},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+pub const ORDER_VARIABLE: &str = "STATIC_POD_ORDER";
+pub const REVISION_MOUNT: &str = "/run/revision";
+const TERMINATION_LOG: &str = "/dev/termination-log";
+/// The kubelet's own limit for a manifest.
+const MAX_FILE_BYTES: u64 = 10 << 20;
+
+pub fn run(order: &str) -> ExitCode {
+    let report = match install(order).unwrap_or_else(|error| Report::Failed(error.to_string())) {
+        // The kubelet keeps 4096 bytes of a termination message.
+        Report::Failed(error) => Report::Failed(one_line(&error, 1000)),
+        report => report,
+    };
+    let text = serde_json::json!(report).to_string();
+    // If the message cannot be written, the failure makes the kubelet take it from the log.
+    let reported = writeln!(io::stdout(), "{text}").and(fs::write(TERMINATION_LOG, &text));
+    if reported.is_err() || matches!(report, Report::Failed(_)) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+fn install(order: &str) -> Result<Report, Box<dyn std::error::Error>> {
+    let order: Order =
+        serde_json::from_str(order).map_err(|error| format!("{ORDER_VARIABLE} is not an order: {error}"))?;
+    let blueprint = match order.goal {
+        Goal::Install { .. } => {
+            Some(Blueprint::new(Snapshot::decode(|key| fs::read(Path::new(REVISION_MOUNT).join(key)).ok())?)?)
+        }
+        _ => None,
+    };
+    let path = names::home(&order.set).join("lock");
+    let lock = at("open", &path, File::options().create(true).append(true).mode(0o600).open(&path))?;
+    at("lock", &path, lock.lock())?;
+    Ok(carry_out(&mut Host { root: "/".into() }, &order, blueprint.as_ref()))
+}
+
+pub(super) struct Host {
+    pub root: PathBuf,
+}
+
+fn at<T>(verb: &str, path: &Path, result: io::Result<T>) -> io::Result<T> {
+    result.map_err(|error| io::Error::new(error.kind(), format!("cannot {verb} {}: {error}", path.display())))
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn grant(path: &Path, access: Access) -> io::Result<()> {
+    const LABEL: &str = "security.selinux";
+    fs::set_permissions(path, Permissions::from_mode(access.mode))?;
+    if access.group.is_some() {
+        chown(path, None, access.group)?;
+    }
+    // Files have a label only where SELinux is on.
+    if access.for_pod && rustix::fs::getxattr(path, LABEL, &mut [0; 256]).is_ok() {
+        rustix::fs::setxattr(path, LABEL, b"system_u:object_r:container_file_t:s0", rustix::fs::XattrFlags::empty())?;
+    }
+    Ok(())
+}
+
+impl Host {
+    fn real(&self, path: &Path) -> PathBuf {
+        self.root.join(path.strip_prefix("/").unwrap_or(path))
+    }
+}
+
+impl Disk for Host {
+    fn read(&mut self, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        let real = self.real(path);
+        if !at("read", path, unless_missing(fs::metadata(&real)))?.is_some_and(|found| found.is_file()) {
+            return Ok(None);
+        }
+        let mut bytes = Vec::new();
+        at("read", path, File::open(real).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)))?;
+        Ok(Some(bytes))
+    }
+
+    fn list(&mut self, folder: &Path) -> io::Result<Vec<PathBuf>> {
+        let entries = at("list", folder, unless_missing(fs::read_dir(self.real(folder))))?;
+        let names = entries.into_iter().flatten().map(|entry| Ok(entry?.file_name().into()));
+        let mut names: Vec<PathBuf> = at("list", folder, names.collect())?;
+        names.sort();
+        Ok(names)
+    }
+
+    fn create(&mut self, path: &Path, content: &[u8], access: Access) -> io::Result<()> {
+        let real = self.real(path);
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&real);
+        at("write", path, file.and_then(|mut file| file.write_all(content)).and_then(|()| grant(&real, access)))
+    }
+
+    fn make_folder(&mut self, path: &Path, access: Access) -> io::Result<()> {
+        let real = self.real(path);
+        at("create", path, fs::create_dir_all(&real).and_then(|()| grant(&real, access)))
+    }
+
+    fn link(&mut self, path: &Path, target: &Path) -> io::Result<()> {
+        at("link", path, symlink(target, self.real(path)))
+    }
+
+    fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        at("replace", to, fs::rename(self.real(from), self.real(to)))
+    }
+
+    fn remove(&mut self, path: &Path) -> io::Result<()> {
+        let real = self.real(path);
+        match at("remove", path, unless_missing(fs::symlink_metadata(&real)))? {
+            Some(found) if found.is_dir() => at("remove", path, fs::remove_dir_all(real)),
+            Some(_) => at("remove", path, fs::remove_file(real)),
+            None => Ok(()),
+        }
+    }
+
+    fn sync(&mut self, path: &Path) -> io::Result<()> {
+        at("sync", path, File::open(self.real(path)).and_then(|file| file.sync_all()))
+    }
+}

@@ -1,0 +1,172 @@
+//! Turns a snapshot and one node's values into that node's pod and files.
+
+use super::{
+    CONTAINER_LISTS, Snapshot, Source, invalid,
+    values::{substitute, substitute_in},
+    volumes::{self, Volume},
+};
+use crate::api::{Cause, Reason, Values, names};
+use serde_json::{Value, json};
+use std::{borrow::Cow, collections::BTreeMap};
+
+pub struct Blueprint {
+    pub snapshot: Snapshot,
+    pub(super) volumes: Vec<Volume>,
+    /// The pod, with its per-node values and its volumes' paths still open.
+    pub(super) skeleton: Value,
+}
+
+/// One file of one volume, before rendering.
+pub(super) struct Entry<'a> {
+    pub source: &'a Source,
+    pub key: &'a str,
+    pub content: &'a [u8],
+    pub mode: u32,
+    pub rendered: bool,
+}
+
+pub struct File<'a> {
+    /// `VOLUME/PATH`.
+    pub path: String,
+    pub content: Cow<'a, [u8]>,
+    pub mode: u32,
+}
+
+impl Blueprint {
+    pub fn new(snapshot: Snapshot) -> Result<Self, Cause> {
+        let volumes = volumes::parse(&snapshot.template)?;
+        let mut spec = snapshot.template["spec"].clone();
+        for volume in &volumes {
+            spec["volumes"][volume.index] = json!({"name": volume.name});
+        }
+        for mount in each_container(&mut spec).flat_map(|container| list_in(container, "volumeMounts")) {
+            if volumes.iter().any(|volume| mount["name"] == volume.name) {
+                mount["readOnly"] = json!(true);
+            }
+        }
+        let map = |name: &str| snapshot.template["metadata"][name].as_object().cloned().unwrap_or_default();
+        let mut metadata = json!({"name": snapshot.set, "namespace": snapshot.namespace(), "labels": map("labels"), "annotations": map("annotations")});
+        metadata["labels"][names::STATIC_POD] = json!(snapshot.set);
+        let skeleton = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+        Ok(Self { snapshot, volumes, skeleton })
+    }
+
+    pub fn volume_names(&self) -> impl Iterator<Item = &str> {
+        self.volumes.iter().map(|volume| volume.name.as_str())
+    }
+
+    /// The kubelet leaves hostPath volumes alone, so the installer applies `fsGroup`.
+    pub fn group(&self) -> Option<u32> {
+        self.skeleton["spec"]["securityContext"]["fsGroup"].as_u64()?.try_into().ok()
+    }
+
+    /// The pod for one node, without its marker.
+    pub fn pod(&self, digest: &str, values: &Values) -> Value {
+        let mut pod = self.skeleton.clone();
+        let mut spec = pod["spec"].take();
+        substitute_in(&mut pod, values);
+        // The kubelet expands $(VAR) in these fields, and must leave a node's value as it is.
+        let escaped: Values = values.iter().map(|(name, value)| (name.clone(), value.replace('$', "$$"))).collect();
+        for (field, value) in spec.as_object_mut().into_iter().flatten() {
+            if !CONTAINER_LISTS.contains(&field.as_str()) {
+                substitute_in(value, values);
+            }
+        }
+        for (field, value) in each_container(&mut spec).filter_map(Value::as_object_mut).flatten() {
+            substitute_in(value, if matches!(field.as_str(), "command" | "args" | "env") { &escaped } else { values });
+        }
+        let folder = names::home(&self.snapshot.set).join(names::volumes(digest));
+        for volume in &self.volumes {
+            spec["volumes"][volume.index]["hostPath"] = json!({"path": folder.join(&volume.name), "type": "Directory"});
+        }
+        pod["spec"] = spec;
+        pod["metadata"]["annotations"][names::DIGEST] = json!(digest);
+        pod
+    }
+
+    pub fn files(&self, values: &Values) -> Result<Vec<File<'_>>, Cause> {
+        let mut files = Vec::new();
+        for (path, entry) in self.entries(values)? {
+            let content = match str::from_utf8(entry.content) {
+                Ok(text) if entry.rendered => Cow::Owned(substitute(text, values).into_bytes()),
+                _ => Cow::Borrowed(entry.content),
+            };
+            files.push(File { path, content, mode: entry.mode });
+        }
+        Ok(files)
+    }
+
+    /// The files of one node, by path. As in the kubelet, the last of two with one path wins.
+    pub(super) fn entries(&self, values: &Values) -> Result<BTreeMap<String, Entry<'_>>, Cause> {
+        let mut entries = BTreeMap::new();
+        let group_may_read = if self.group().is_some() { 0o440 } else { 0 };
+        for volume in &self.volumes {
+            let rendered = self.snapshot.rendered_volumes.contains(&volume.name);
+            for projection in &volume.projections {
+                let source = &projection.source;
+                let keys = self.snapshot.inputs.get(source);
+                let mut chosen = Vec::new();
+                if projection.items.is_empty() {
+                    chosen.extend(keys.into_iter().flatten().map(|file| (file.0, file, None)));
+                }
+                for item in &projection.items {
+                    let key = substitute(&item.key, values);
+                    match keys.and_then(|keys| keys.get_key_value(&key)) {
+                        Some(file) => chosen.push((&item.path, file, item.mode)),
+                        None if projection.optional => {}
+                        None => {
+                            return Err(Cause::new(
+                                Reason::NodeValueInvalid,
+                                format!("{source} has no key {key} for this node; add it"),
+                            ));
+                        }
+                    }
+                }
+                for (path, (key, content), mode) in chosen {
+                    let mode = mode.unwrap_or(volume.default_mode) | group_may_read;
+                    entries.insert(format!("{}/{path}", volume.name), Entry { source, key, content, mode, rendered });
+                }
+            }
+        }
+        for path in entries.keys() {
+            if let Some(folder) =
+                path.match_indices('/').map(|(end, _)| &path[..end]).find(|folder| entries.contains_key(*folder))
+            {
+                return Err(invalid(
+                    "spec.template.spec.volumes",
+                    format!("{folder} would be both a file and a folder; change one path"),
+                ));
+            }
+        }
+        Ok(entries)
+    }
+}
+
+fn list_in<'a>(holder: &'a mut Value, field: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    holder.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+fn each_container(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let lists =
+        spec.as_object_mut().into_iter().flatten().filter(|(field, _)| CONTAINER_LISTS.contains(&field.as_str()));
+    lists.filter_map(|(_, list)| list.as_array_mut()).flatten()
+}
+
+/// The manifest's text. It is YAML in JSON's syntax, in which no string can be mistaken for a
+/// number or a boolean.
+pub fn manifest_text(mut pod: Value, marker: &str) -> String {
+    if let Some(annotations) = pod.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+        annotations.insert(names::MARKER.into(), json!(marker));
+    }
+    let mut text = String::from("# Written by static-pod-operator. Change the StaticPodSet, not this file.\n");
+    for c in format!("{pod:#}\n").chars() {
+        match c {
+            // JSON allows these in a string, but YAML refuses them or reads a line break.
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                text.push_str(&format!("\\u{:04x}", u32::from(c)));
+            }
+            _ => text.push(c),
+        }
+    }
+    text
+}

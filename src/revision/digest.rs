@@ -1,0 +1,131 @@
+//! Names revisions and each node's content. A change to what is hashed here restarts every static
+//! pod, so the tests pin the results.
+
+use super::{
+    Blueprint, Facts, Snapshot, Source, containers, fit,
+    values::{references, references_in, substitute},
+};
+use crate::api::{Cause, Reason, Values, names};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest, Sha256};
+use std::collections::{BTreeMap, BTreeSet};
+
+const FORMAT: &str = "1";
+
+/// The cluster's secret. It keeps anyone who can read a digest from testing guesses at a Secret.
+#[derive(Clone)]
+pub struct DigestKey(Hmac<Sha256>);
+
+impl DigestKey {
+    pub fn new(secret: &[u8]) -> Self {
+        let mut block = [0; 64];
+        block[..32].copy_from_slice(&Sha256::digest(secret));
+        Self(Hmac::new(&block.into())).with(FORMAT)
+    }
+
+    /// The length keeps one field from running into the next.
+    fn with(mut self, field: impl AsRef<[u8]>) -> Self {
+        self.0.update(&(field.as_ref().len() as u64).to_be_bytes());
+        self.0.update(field.as_ref());
+        self
+    }
+
+    fn finish(self, bytes: usize) -> String {
+        hex::encode(&self.0.finalize().into_bytes()[..bytes])
+    }
+}
+
+/// What one node should have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Content {
+    pub digest: String,
+    pub values: Values,
+}
+
+struct Hashed {
+    sum: [u8; 32],
+    references: BTreeSet<String>,
+}
+
+/// A blueprint, hashed ahead so that naming one node's content renders nothing.
+pub struct Revision {
+    pub name: String,
+    pub blueprint: Blueprint,
+    with_pod: DigestKey,
+    references: BTreeSet<String>,
+    files: BTreeMap<Source, BTreeMap<String, Hashed>>,
+    needs: fit::Needs,
+}
+
+impl Revision {
+    pub fn new(snapshot: Snapshot, key: &DigestKey) -> Result<Self, Cause> {
+        let whole = snapshot
+            .encode()
+            .iter()
+            .fold(key.clone().with("revision"), |hash, (key, content)| hash.with(key).with(content));
+        let name = format!("{}-{}", snapshot.set, whole.finish(5));
+        let hashed = |(key, content): (&String, &Vec<u8>)| {
+            let references = str::from_utf8(content).map(references).unwrap_or_default();
+            (key.clone(), Hashed { sum: Sha256::digest(content).into(), references })
+        };
+        let files =
+            snapshot.inputs.iter().map(|(source, keys)| (source.clone(), keys.iter().map(hashed).collect())).collect();
+        let blueprint = Blueprint::new(snapshot)?;
+        let mut in_pod = references_in(&blueprint.skeleton);
+        let items =
+            blueprint.volumes.iter().flat_map(|volume| &volume.projections).flat_map(|projection| &projection.items);
+        in_pod.extend(items.flat_map(|item| references(&item.key)));
+        Ok(Self {
+            name,
+            with_pod: key.clone().with("content").with(blueprint.skeleton.to_string()),
+            references: in_pod,
+            files,
+            needs: fit::Needs::of(&blueprint.skeleton["spec"]),
+            blueprint,
+        })
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.blueprint.snapshot
+    }
+
+    /// What this node gets, or why it cannot have the revision.
+    pub fn content_for(&self, node: &Facts) -> Result<Content, Cause> {
+        let mut values = Values::new();
+        node.look_up(&self.references, &mut values)?;
+        let mut hash = self.with_pod.clone();
+        for (path, entry) in self.blueprint.entries(&values)? {
+            let Some(file) = self.files.get(entry.source).and_then(|keys| keys.get(entry.key)) else { continue };
+            if entry.rendered {
+                node.look_up(&file.references, &mut values)?;
+            }
+            hash = hash.with(path).with(entry.mode.to_be_bytes()).with([u8::from(entry.rendered)]).with(file.sum);
+        }
+        let hash =
+            values.iter().fold(hash.with("values"), |hash, (expression, value)| hash.with(expression).with(value));
+        Ok(Content { digest: hash.finish(8), values })
+    }
+
+    /// Whether the node's kubelet would admit the pod with nothing else running.
+    pub fn fits(&self, node: &Facts, content: &Content) -> Result<(), Cause> {
+        if names::mirror_pod(&self.snapshot().set, &node.name).len() > 253 {
+            let why = "the set's name and the node's name together are too long for a pod's name; shorten the set's";
+            return Err(Cause::new(Reason::DoesNotFit, why));
+        }
+        self.needs.met_by(node, &content.values)
+    }
+
+    /// Each image, and whether the kubelet asks the registry for it at every start.
+    pub fn images(&self, content: &Content) -> BTreeMap<String, bool> {
+        let mut images = BTreeMap::new();
+        for container in containers(&self.blueprint.skeleton["spec"]) {
+            let image = substitute(container["image"].as_str().unwrap_or_default(), &content.values);
+            let untagged = !image.rsplit('/').next().is_some_and(|last| last.contains(':'));
+            let always = container["imagePullPolicy"]
+                .as_str()
+                .map_or(untagged || image.ends_with(":latest"), |policy| policy == "Always");
+            *images.entry(image).or_default() |= always;
+        }
+        images
+    }
+}

@@ -1,0 +1,36 @@
+//! Template + inputs -> a checked, hashed revision -> one node's files. Nothing here does I/O.
+
+mod blueprint;
+mod check;
+mod digest;
+mod fit;
+mod snapshot;
+mod values;
+mod volumes;
+
+pub use blueprint::{Blueprint, manifest_text};
+pub use digest::{Content, DigestKey, Revision};
+pub use snapshot::{Inputs, Snapshot};
+pub use values::Facts;
+pub use volumes::{Source, SourceKind, sources};
+
+use crate::api::{Cause, Reason};
+use serde_json::Value;
+
+fn invalid(path: &str, why: impl std::fmt::Display) -> Cause {
+    Cause::new(Reason::InvalidSpec, format!("{path}: {why}"))
+}
+
+/// The entries of a list that may be absent.
+fn entries(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
+
+fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
+    CONTAINER_LISTS.iter().flat_map(|list| entries(&spec[list]))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,86 @@
+//! What the planner is told about the world.
+
+use crate::{
+    api::{Cause, Input, Report, StaticPodSet, Time},
+    revision::{Facts, Revision},
+};
+use std::{collections::BTreeMap, sync::Arc};
+
+pub struct Observation<'a> {
+    pub set: &'a StaticPodSet,
+    /// The revision that the spec asks for, once it has passed every check.
+    pub wanted: Result<Arc<Revision>, Cause>,
+    pub inputs: Vec<Input>,
+    pub warnings: Vec<String>,
+    /// The revisions that could be read, by name. It includes `wanted`.
+    pub stored: &'a BTreeMap<String, Arc<Revision>>,
+    pub cluster: &'a Cluster,
+    /// Why the API refused to create a worker, by the worker's name.
+    pub denied: &'a BTreeMap<String, String>,
+    /// The start of our unbroken contact with the API. Earlier time is held against nobody.
+    pub watching_since: Time,
+    /// Random, for the IDs of new attempts.
+    pub entropy: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Cluster {
+    /// Every node, sorted by name.
+    pub nodes: Vec<Arc<Node>>,
+    /// The pods that have the name of one of the set's mirror pods, by the node that it stands for.
+    pub mirrors: BTreeMap<String, Arc<Mirror>>,
+    /// The installers and pullers that carry the set's name, by their own.
+    pub workers: BTreeMap<String, Arc<Worker>>,
+    /// The kubelet's last warning about the pod, by node. It is fetched only to explain a failure.
+    pub remarks: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub uid: String,
+    pub facts: Facts,
+    /// Why it is not Ready, in the kubelet's words.
+    pub not_ready: Option<String>,
+    /// When its readiness last changed.
+    pub since: Time,
+    pub cordoned: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Mirror {
+    /// The node that it is bound to, which differs from ours if two names collide.
+    pub node: String,
+    pub node_uid: Option<String>,
+    pub hash: String,
+    pub digest: Option<String>,
+    pub marker: Option<String>,
+    pub nudge: Option<String>,
+    pub ready: bool,
+    /// When its readiness last changed.
+    pub since: Time,
+    pub restarts: u32,
+    /// It will not run as it is: the kubelet refused it, or it crashes again and again.
+    pub hopeless: bool,
+    /// What the kubelet says is wrong with it.
+    pub complaint: Option<String>,
+    pub grace: u32,
+    /// The images that the node has for it.
+    pub images: Vec<String>,
+}
+
+/// An installer or a puller.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Worker {
+    pub set_uid: String,
+    pub deleting: bool,
+    pub state: WorkerState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum WorkerState {
+    Pending(String),
+    CannotPull(String),
+    Running,
+    Reported(Report),
+    Pulled,
+}

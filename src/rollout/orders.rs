@@ -1,0 +1,82 @@
+//! The actions that reach a node: its installer, and the nudge that spares it the kubelet's back-off.
+
+use super::{
+    Action,
+    errand::{self, INSTALLER},
+    members::{Member, Target},
+    pass::Pass,
+};
+use crate::api::{Attempt, ExistingManifest, Fence, Goal, Manifest, Order, Permit, Phase, Task, Time, seconds};
+use std::time::Duration;
+
+/// An installer seldom has the manifest in place sooner than this.
+const FIRST_NUDGE: Duration = Duration::from_millis(600);
+/// Past the old pod's grace period and this, the kubelet's own retry has come.
+const LAST_NUDGE_SECONDS: u32 = 15;
+
+pub(super) fn launch(pass: &mut Pass, member: &mut Member, target: Option<&Target>) {
+    let drift = member.may_overwrite(pass.spec);
+    let (node, keep) = (member.name(), member.state.digest.clone());
+    let foreign = member.state.manifest == Manifest::Foreign && pass.spec.adopts();
+    let Some(Attempt { phase: Phase::Installing { task, number, errand }, .. }) = &mut member.state.attempt else {
+        return;
+    };
+    let absent = pass.spec.existing_manifest != ExistingManifest::Require;
+    let ours = Permit { ours: true, edited: drift, deleted: drift, ..Permit::default() };
+    let install = |target: &Target| Goal::Install {
+        digest: target.content.digest.clone(),
+        values: target.content.values.clone(),
+        restart: *task == Task::Restart,
+    };
+    let (goal, over) = match task {
+        Task::Inspect => (None, Permit::default()),
+        Task::Create => (target.map(install), Permit { absent, deleted: drift, ..Permit::default() }),
+        Task::Replace | Task::Restart => (target.map(install), Permit { absent, foreign, ..ours }),
+        Task::RollBack => (keep.clone().map(|digest| Goal::Restore { digest }), ours),
+        Task::Remove => (Some(Goal::Remove), Permit { deleted: true, ..ours }),
+    };
+    let revision =
+        target.filter(|_| matches!(goal, Some(Goal::Install { .. }))).map(|target| target.revision.name.clone());
+    let set = pass.seen.set;
+    let order = Order {
+        set: set.name().into(),
+        namespace: set.pod_namespace().into(),
+        manifest_path: set.manifest_path(),
+        fence: Fence { number: *number, id: errand.id.clone() },
+        goal: goal.unwrap_or(Goal::Inspect),
+        over,
+        keep,
+    };
+    pass.needs_live_view |= task.disrupts();
+    let pod = errand::launch(pass, INSTALLER, node, errand);
+    pass.actions.push(Action::Install { pod, node: node.into(), task: *task, order: Box::new(order), revision });
+}
+
+/// The kubelet starts a replacement only once it has seen the old pod stop, and looks again only
+/// after 10 s or more, unless an update for the pod arrives. A changed mirror pod is such an update.
+pub(super) fn nudge(pass: &mut Pass, member: &Member) {
+    let (Some(attempt), Some(mirror)) = (&member.state.attempt, member.mirror) else { return };
+    let start = match &attempt.phase {
+        Phase::Installing { task, errand, .. } if task.disrupts() && errand.setback.is_none() => {
+            errand.launched + FIRST_NUDGE
+        }
+        Phase::Verifying { since, .. } if member.current_mirror().is_none() => *since,
+        _ => return,
+    };
+    let elapsed = pass.now.since(start);
+    let removing = member.state.manifest == Manifest::Absent;
+    if removing
+        || !member.node_is_ready()
+        || !pass.reached(start)
+        || elapsed > seconds(attempt.grace.saturating_add(LAST_NUDGE_SECONDS))
+    {
+        return;
+    }
+    let period = if elapsed < seconds(3) { 250 } else { 1000 };
+    let slot = pass.now.0 - (pass.now.0 - start.0) % period;
+    pass.reached(Time(slot + period));
+    let value = slot.to_string();
+    if mirror.nudge.as_ref() != Some(&value) {
+        pass.actions.push(Action::Nudge { node: member.name().into(), value });
+    }
+}

@@ -1,0 +1,49 @@
+//! What the planner answers. It leaves the executor nothing to decide.
+
+use crate::api::{Order, Status, Task, Time};
+
+#[derive(Debug)]
+pub struct Plan {
+    /// Written with the observed resourceVersion. If that fails, nothing else here may be done.
+    pub status: Status,
+    pub actions: Vec<Action>,
+    pub events: Vec<Event>,
+    /// The next time at which the same observation would give another plan.
+    pub wake: Option<Time>,
+    /// A stale cache could make this plan harmful. It counts only if made from a live read.
+    pub needs_live_view: bool,
+    /// A set that is being deleted has nothing left to wait for.
+    pub released: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    /// `revision` is the name of the one to mount.
+    Install {
+        pod: String,
+        node: String,
+        task: Task,
+        order: Box<Order>,
+        revision: Option<String>,
+    },
+    Pull {
+        pod: String,
+        node: String,
+        images: Vec<(String, bool)>,
+    },
+    DeleteWorker {
+        pod: String,
+    },
+    /// Annotate the node's outgoing mirror pod.
+    Nudge {
+        node: String,
+        value: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
