@@ -9,5 +9,10 @@ mod node;
 mod revision;
 mod rollout;
 
+// It drives private code, so it is built into the unit tests.
+#[cfg(test)]
+#[path = "../tests/simulator/mod.rs"]
+mod simulator;
+
 #[doc(hidden)]
 pub use command::operator_main;

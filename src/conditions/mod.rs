@@ -104,7 +104,7 @@ fn way_past(summary: &Summary) -> Option<String> {
     let nodes: Vec<_> =
         summary.problems.iter().filter(|(_, cause, _)| in_the_way(cause)).map(|(node, ..)| *node).collect();
     (summary.budget_is_spent && !nodes.is_empty()).then(|| {
-        format!("the rollout waits for {}; to go on without a node, add it to spec.strategy.skipNodes", some_of(&nodes))
+        format!("the rollout waits for {}; to go on without a node, add it to spec.strategy.skipNodes, or raise spec.strategy.maxUnavailable", some_of(&nodes))
     })
 }
 

@@ -107,7 +107,8 @@ impl Reconciler {
             self.ahead.clone_from(&written);
         }
         let (set, swapped) = (written.as_deref().unwrap_or(set), written.is_some());
-        let Plan { status, actions, events, wake, released, .. } = plan;
+        let actions = plan.actions_given(set.status.as_ref()).to_vec();
+        let Plan { status, events, wake, released, .. } = plan;
         if seen_at.elapsed() > PLAN_LIFETIME + Duration::from_millis(actions.len() as u64 * 10) {
             publish::events(context, set, events);
             return Ok(Some(Duration::ZERO));

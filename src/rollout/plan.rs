@@ -4,9 +4,9 @@ use crate::api::{Order, Status, Task, Time};
 
 #[derive(Debug)]
 pub struct Plan {
-    /// Written with the observed resourceVersion. If that fails, nothing else here may be done.
+    /// To be written with the observed resourceVersion.
     pub status: Status,
-    pub actions: Vec<Action>,
+    pub(super) actions: Vec<Action>,
     pub events: Vec<Event>,
     /// The next time at which the same observation would give another plan.
     pub wake: Option<Time>,
@@ -14,6 +14,13 @@ pub struct Plan {
     pub needs_live_view: bool,
     /// A set that is being deleted has nothing left to wait for.
     pub released: bool,
+}
+
+impl Plan {
+    /// Claim, then act: there is nothing to do unless the API holds this plan's status.
+    pub fn actions_given(&self, stored: Option<&Status>) -> &[Action] {
+        if stored == Some(&self.status) { &self.actions } else { &[] }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -1,0 +1,204 @@
+//! One node: its disk, its static pod, and a kubelet that behaves as the real one was measured to.
+
+use super::{
+    catalogue::{self, Behaviour, CATALOGUE, CONTENTS},
+    checks::Record,
+    disk::ModelDisk,
+};
+use crate::{
+    api::{Time, seconds},
+    rollout::{Mirror, Node},
+};
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    rc::Rc,
+    sync::Arc,
+};
+
+pub const HOME: &str = "/var/lib/static-pod-operator/web";
+pub const MANIFEST: &str = "/etc/kubernetes/manifests/web.yaml";
+pub const BACKUP: &str = "/etc/kubernetes/manifests/web.yaml.bak";
+pub const FOREIGN: &[u8] = b"metadata: {name: web, namespace: kube-system}\n";
+pub const GRACE: u32 = 30;
+
+/// What the kubelet makes of a manifest.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Declared {
+    pub hash: String,
+    pub digest: Option<String>,
+    pub marker: Option<String>,
+    /// A person wrote or changed it.
+    pub by_hand: bool,
+}
+
+impl Declared {
+    fn of(bytes: &[u8]) -> Self {
+        let text = str::from_utf8(bytes).unwrap();
+        let annotation = |name| Some(text.split_once(name)?.1.split('"').nth(2)?.to_owned());
+        let mut hasher = DefaultHasher::new();
+        bytes.hash(&mut hasher);
+        let (digest, marker) = (annotation("staticpod.dev/digest"), annotation("staticpod.dev/marker"));
+        Self { hash: format!("{:08x}", hasher.finish() as u32), digest, marker, by_hand: !text.ends_with("\n}\n") }
+    }
+
+    /// Its place in the catalogue.
+    pub fn index(&self) -> Option<usize> {
+        self.digest.as_ref().map(|digest| CONTENTS[digest].0)
+    }
+
+    pub fn behaviour(&self) -> Behaviour {
+        self.index().map_or(Behaviour::Good, |index| CATALOGUE[index].behaviour)
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+pub struct Pod {
+    pub declared: Rc<Declared>,
+    pub ready: bool,
+    pub since: Time,
+    pub restarts: u32,
+    /// When its readiness next changes by itself.
+    pub turns: Option<Time>,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub struct Machine {
+    pub node: Arc<Node>,
+    pub powered: bool,
+    pub disk: Rc<ModelDisk>,
+    pub manifest: Option<Rc<Declared>>,
+    pub pod: Option<Pod>,
+    /// A replacement starts only after this, or after a nudge.
+    pub back_off: Option<Time>,
+    /// What the API shows, which lags.
+    pub mirror: Option<Arc<Mirror>>,
+    pub mirror_is_stale: bool,
+    /// Something outside the pod keeps it unready.
+    pub sick: bool,
+    pub record: Record,
+}
+
+impl Machine {
+    pub fn new(name: &str, uid: String, now: Time) -> Self {
+        Self {
+            node: Arc::new(Node {
+                uid,
+                facts: catalogue::facts(name, catalogue::ZONES[0]),
+                since: now,
+                ..Node::default()
+            }),
+            powered: true,
+            disk: Rc::new(ModelDisk::with_folders([HOME, "/etc/kubernetes/manifests"])),
+            manifest: None,
+            pod: None,
+            back_off: None,
+            mirror: None,
+            mirror_is_stale: false,
+            sick: false,
+            record: Record::default(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.node.facts.name
+    }
+
+    pub fn change_disk<T>(&mut self, change: impl FnOnce(&mut ModelDisk) -> T) -> T {
+        let before = self.disk.file(MANIFEST).cloned();
+        let result = change(Rc::make_mut(&mut self.disk));
+        if self.disk.file(MANIFEST) != before.as_ref() {
+            self.manifest = self.disk.file(MANIFEST).map(|bytes| Rc::new(Declared::of(bytes)));
+        }
+        result
+    }
+
+    /// It answers its clients, and is not about to be stopped.
+    pub fn serves(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.ready && Some(&pod.declared) == self.manifest.as_ref())
+    }
+
+    pub fn next_timer(&self) -> Option<Time> {
+        self.back_off.or(self.pod.as_ref().and_then(|pod| pod.turns)).filter(|_| self.powered)
+    }
+
+    pub fn kubelet_has_work(&self, now: Time) -> bool {
+        let replaced = self.back_off.is_none() && self.pod.as_ref().map(|pod| &pod.declared) != self.manifest.as_ref();
+        self.powered && (replaced || self.next_timer().is_some_and(|timer| timer <= now))
+    }
+
+    pub fn kubelet(&mut self, now: Time) {
+        self.mirror_is_stale = true;
+        match &mut self.pod {
+            Some(pod) if Some(&pod.declared) != self.manifest.as_ref() => {
+                self.pod = None;
+                self.back_off = self.manifest.is_some().then_some(now + seconds(12));
+            }
+            Some(pod) => {
+                pod.restarts += u32::from(pod.ready);
+                (pod.ready, pod.since) = (!pod.ready && !self.sick, now);
+                let flaps_again = pod.declared.behaviour() == Behaviour::Flapping && pod.restarts < 3;
+                pod.turns = flaps_again.then_some(now + seconds(5));
+            }
+            None => {
+                self.back_off = None;
+                self.pod = self.manifest.clone().map(|declared| Pod {
+                    declared,
+                    ready: false,
+                    since: now,
+                    restarts: 0,
+                    turns: None,
+                });
+                self.record.started(self.manifest.as_deref());
+                self.warm_up(now);
+            }
+        }
+    }
+
+    pub fn warm_up(&mut self, now: Time) {
+        if let Some(pod) = self.pod.as_mut().filter(|pod| !pod.ready) {
+            pod.turns = match pod.declared.behaviour() {
+                Behaviour::Good | Behaviour::Flapping => Some(now + seconds(1)),
+                Behaviour::Slow => Some(now + seconds(200)),
+                Behaviour::NeverReady | Behaviour::Invisible | Behaviour::Unpullable => None,
+            };
+        }
+    }
+
+    /// The old mirror pod stays as it was, Ready too, until the new pod has started.
+    pub fn publish(&mut self) {
+        self.mirror_is_stale = false;
+        if self.back_off.is_some() {
+            return;
+        }
+        let shown = self.pod.as_ref().filter(|pod| pod.declared.behaviour() != Behaviour::Invisible);
+        self.mirror = shown.map(|pod| {
+            let image = pod.declared.index().map(|index| CATALOGUE[index].image);
+            Arc::new(Mirror {
+                node: self.name().into(),
+                node_uid: Some(self.node.uid.clone()),
+                hash: pod.declared.hash.clone(),
+                digest: pod.declared.digest.clone(),
+                marker: pod.declared.marker.clone(),
+                nudge: None,
+                ready: pod.ready,
+                since: pod.since,
+                restarts: pod.restarts,
+                hopeless: pod.restarts >= 3 && !pod.ready,
+                complaint: (!pod.ready).then(|| "container web is not ready".into()),
+                grace: GRACE,
+                images: image
+                    .filter(|image| *image != catalogue::MISSING_IMAGE)
+                    .map(String::from)
+                    .into_iter()
+                    .collect(),
+            })
+        });
+    }
+
+    pub fn set_readiness(&mut self, ready: bool, now: Time) {
+        if self.node.not_ready.is_none() != ready {
+            let node = Arc::make_mut(&mut self.node);
+            (node.not_ready, node.since) = ((!ready).then(|| "Kubelet stopped posting node status.".into()), now);
+        }
+    }
+}

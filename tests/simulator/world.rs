@@ -1,0 +1,280 @@
+//! The cluster, and the steps that it takes when nothing goes wrong.
+
+use super::{
+    catalogue::{self, CATALOGUE, MISSING_IMAGE, NODE_NAMES},
+    checks::{self, Launch, Verdict},
+    machine::Machine,
+    operator::{Mishap, Operator},
+};
+use crate::{
+    api::{ConditionType, Order, Report, Spec, StaticPodSet, Status, Task, Time},
+    node::carry_out,
+    rollout::{Action, Cluster, Worker, WorkerState},
+};
+use std::{collections::BTreeMap, rc::Rc, sync::Arc};
+
+/// What a worker pod was created to do.
+#[derive(Clone, Debug, Hash)]
+pub struct Job {
+    pub pod: String,
+    pub action: Action,
+    pub launch: Launch,
+}
+
+impl Job {
+    pub fn node(&self) -> &str {
+        match &self.action {
+            Action::Install { node, .. } | Action::Pull { node, .. } => node,
+            other => unreachable!("{other:?} makes no pod"),
+        }
+    }
+
+    pub fn order(&self) -> Option<(Task, &Order)> {
+        if let Action::Install { task, order, .. } = &self.action { Some((*task, order)) } else { None }
+    }
+}
+
+/// An installer that has started. It runs even if its pod is deleted.
+#[derive(Clone, Debug, Hash)]
+pub struct Process {
+    pub job: Rc<Job>,
+    pub frozen: bool,
+    pub report: Option<Report>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Reconcile(usize),
+    StartWorker(usize),
+    RunInstaller(usize),
+    Kubelet(usize),
+    Publish(usize),
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub now: Time,
+    pub set: Rc<StaticPodSet>,
+    /// The set's resourceVersion.
+    pub version: u64,
+    /// The catalogue entry that the spec asks for.
+    pub wanted: usize,
+    pub spec_is_refused: bool,
+    pub machines: Vec<Machine>,
+    pub workers: BTreeMap<String, (Arc<Worker>, Rc<Job>)>,
+    pub processes: Vec<Process>,
+    pub operators: Vec<Operator>,
+    pub api_is_up: bool,
+    pub creation_is_denied: bool,
+    /// The set's deletion is complete.
+    pub gone: bool,
+    pub backup: Option<(Rc<StaticPodSet>, usize)>,
+    pub serial: u64,
+    pub history: checks::History,
+    /// Kept only when a failure is replayed, or a test reads it.
+    pub trace: Option<Vec<String>>,
+}
+
+impl World {
+    pub fn new(nodes: usize, configure: impl FnOnce(&mut Spec)) -> Self {
+        let now = Time(1_800_000_000_000);
+        let mut set = catalogue::set(&CATALOGUE[0].template);
+        configure(&mut set.spec);
+        Self {
+            now,
+            set: Rc::new(set),
+            version: 1,
+            wanted: 0,
+            spec_is_refused: false,
+            machines: NODE_NAMES[..nodes].iter().map(|name| Machine::new(name, format!("uid-{name}"), now)).collect(),
+            workers: BTreeMap::new(),
+            processes: Vec::new(),
+            operators: vec![Operator::new(now)],
+            api_is_up: true,
+            creation_is_denied: false,
+            gone: false,
+            backup: None,
+            serial: 0,
+            history: checks::History::default(),
+            trace: None,
+        }
+    }
+
+    pub fn log(&mut self, line: impl FnOnce(&Self) -> String) {
+        if self.trace.is_some() {
+            let line = format!("{:8.2}s {}", (self.now.0 % 100_000_000) as f64 / 1000.0, line(self));
+            self.trace.as_mut().unwrap().push(line);
+        }
+    }
+
+    pub fn status(&self) -> &Status {
+        self.set.status.as_ref().unwrap()
+    }
+
+    pub fn is(&self, kind: ConditionType) -> bool {
+        self.set.status.as_ref().is_some_and(|status| status.is(kind))
+    }
+
+    pub fn cluster(&self) -> Cluster {
+        Cluster {
+            nodes: self.machines.iter().map(|machine| machine.node.clone()).collect(),
+            mirrors: self
+                .machines
+                .iter()
+                .filter_map(|machine| Some((machine.name().into(), machine.mirror.clone()?)))
+                .collect(),
+            workers: self.workers.iter().map(|(name, (worker, _))| (name.clone(), worker.clone())).collect(),
+            remarks: BTreeMap::new(),
+        }
+    }
+
+    /// Something in the API has changed.
+    pub fn notify(&mut self) {
+        self.operators.iter_mut().for_each(|operator| operator.stirred = true);
+    }
+
+    pub fn change_set(&mut self, change: impl FnOnce(&mut StaticPodSet)) {
+        change(Rc::make_mut(&mut self.set));
+        self.version += 1;
+        self.notify();
+    }
+
+    pub fn change_spec(&mut self, change: impl FnOnce(&mut Spec)) {
+        self.change_set(|set| {
+            change(&mut set.spec);
+            *set.metadata.generation.as_mut().unwrap() += 1;
+        });
+    }
+
+    pub fn machine_of(&self, job: &Job) -> Option<usize> {
+        self.machines.iter().position(|machine| machine.name() == job.node())
+    }
+
+    pub fn steps(&self) -> Vec<Step> {
+        let (api, machines) = (self.api_is_up, || self.machines.iter().enumerate());
+        let may_start = |(worker, job): &(Arc<Worker>, Rc<Job>)| {
+            matches!(worker.state, WorkerState::Pending(_))
+                && self.machine_of(job).is_some_and(|index| self.machines[index].powered)
+        };
+        let mut steps = Vec::new();
+        steps.extend(
+            self.processes
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| !it.frozen && (api || it.report.is_none()))
+                .map(|(i, _)| Step::RunInstaller(i)),
+        );
+        steps.extend(
+            self.workers.values().enumerate().filter(|(_, it)| api && may_start(it)).map(|(i, _)| Step::StartWorker(i)),
+        );
+        steps.extend(machines().filter(|(_, it)| it.kubelet_has_work(self.now)).map(|(i, _)| Step::Kubelet(i)));
+        steps.extend(
+            machines().filter(|(_, it)| api && it.powered && it.mirror_is_stale).map(|(i, _)| Step::Publish(i)),
+        );
+        steps.extend(
+            self.operators
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| api && !self.gone && it.is_due(self.now))
+                .map(|(i, _)| Step::Reconcile(i)),
+        );
+        steps
+    }
+
+    /// The next time at which anything happens by itself. The operator has only the alarms that it set.
+    pub fn next_timer(&self) -> Option<Time> {
+        let alarms =
+            self.operators.iter().filter_map(|operator| operator.wake).filter(|_| self.api_is_up && !self.gone);
+        alarms.chain(self.machines.iter().filter_map(Machine::next_timer)).filter(|timer| *timer > self.now).min()
+    }
+
+    pub fn take(&mut self, step: Step) -> Verdict {
+        match step {
+            Step::Reconcile(operator) => self.reconcile(operator, Mishap::None)?,
+            Step::StartWorker(index) => self.start_worker(index),
+            Step::RunInstaller(index) if self.processes[index].report.is_none() => self.run_installer(index, None)?,
+            Step::RunInstaller(index) => {
+                let Process { job, report, .. } = self.processes.remove(index);
+                self.set_worker(&job.pod, WorkerState::Reported(report.unwrap()));
+            }
+            Step::Kubelet(index) => {
+                let machine = &mut self.machines[index];
+                machine.kubelet(self.now);
+                machine.record.is_down &= !machine.serves();
+                self.log(|world| {
+                    format!(
+                        "{} runs {:?}",
+                        world.machines[index].name(),
+                        world.machines[index].pod.as_ref().map(|pod| (pod.declared.index(), pod.ready))
+                    )
+                });
+            }
+            Step::Publish(index) => {
+                self.machines[index].publish();
+                self.notify();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn set_worker(&mut self, pod: &str, state: WorkerState) {
+        if let Some((worker, _)) = self.workers.get_mut(pod) {
+            Arc::make_mut(worker).state = state;
+            self.notify();
+        }
+    }
+
+    fn start_worker(&mut self, index: usize) {
+        let job = self.workers.values().nth(index).unwrap().1.clone();
+        let state = match &job.action {
+            Action::Pull { images, .. } if images.iter().any(|(image, _)| image == MISSING_IMAGE) => {
+                WorkerState::CannotPull("ErrImagePull".into())
+            }
+            Action::Pull { .. } => WorkerState::Pulled,
+            _ => {
+                self.processes.push(Process { job: job.clone(), frozen: false, report: None });
+                WorkerState::Running
+            }
+        };
+        self.set_worker(&job.pod, state);
+    }
+
+    /// With a fuse, the installer gets only so far.
+    pub fn run_installer(&mut self, index: usize, fuse: Option<u32>) -> Verdict {
+        let job = self.processes[index].job.clone();
+        let (Action::Install { order, revision, task, .. }, Some(machine)) = (&job.action, self.machine_of(&job))
+        else {
+            unreachable!()
+        };
+        let blueprint = CATALOGUE
+            .iter()
+            .find(|entry| Some(&entry.revision.name) == revision.as_ref())
+            .map(|entry| &entry.revision.blueprint);
+        let before = (self.machines[machine].manifest.clone(), self.machines[machine].serves());
+        let report = self.machines[machine].change_disk(|disk| {
+            disk.fuse = fuse;
+            let report = carry_out(disk, order, blueprint);
+            disk.fuse = None;
+            report
+        });
+        self.log(|_| format!("{} {task:?} -> {report:?}", job.pod));
+        self.processes[index].report = Some(report.clone());
+        checks::after_installer(self, machine, &job, before, &report)
+    }
+
+    /// Lets everything happen that would, for this long.
+    pub fn run_for(&mut self, span: std::time::Duration) -> Verdict {
+        let end = self.now + span;
+        for _ in 0..20_000 {
+            match (self.steps().first(), self.next_timer().filter(|timer| *timer <= end)) {
+                (Some(step), _) => self.take(*step)?,
+                (None, Some(timer)) => self.now = timer,
+                (None, None) => {
+                    self.now = end;
+                    return Ok(());
+                }
+            }
+        }
+        Err("the cluster never comes to rest".into())
+    }
+}
