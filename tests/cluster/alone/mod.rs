@@ -1,0 +1,7 @@
+//! Tests that disturb nodes, the API or the operator, and so run one at a time.
+//! Those that wait long are ignored unless `tests/run --all` asks for them.
+
+mod api_faults;
+mod nodes;
+mod operator;
+mod outages;

@@ -1,0 +1,150 @@
+//! The operator's own life: starting, stopping, upgrading, and having nothing to do.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use crate::support::*;
+
+const CLUSTER_OPERATOR_CRD: &str = "clusteroperators.config.openshift.io";
+
+#[test]
+fn with_nothing_changing_the_operator_writes_only_its_lease() {
+    let lab = lab_alone();
+    let invalid =
+        lab.set("idle-invalid").with_container(json!({"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}));
+    let _invalid = invalid.try_create();
+    let failed = lab.set("idle-failed").with(json!({"nodeTimeoutSeconds": 10})).rolled_out("v1");
+    failed.publish_with("bad", NEVER_READY);
+    let healthy = lab.set("idle").rolled_out("v1");
+    failed.is_degraded("RevisionFailed", &[]);
+    failed.serves(["v1"; 3]);
+    failed.says("Available", &["3 nodes are active; 3 nodes are at revision 1"]);
+    eventually("no installer is left", || failed.installers().is_empty() && healthy.installers().is_empty());
+    pause(4.0);
+
+    let before = operator_requests().len();
+    // Longer than its watches last.
+    pause(25.0);
+
+    let requests = operator_requests().split_off(before);
+    let writes = requests.iter().filter(|it| !["get", "list", "watch"].contains(&text(&it["verb"])));
+    let (leases, others): (Vec<_>, Vec<_>) =
+        writes.map(|it| text(&it["requestURI"])).partition(|uri| uri.contains("/leases"));
+    assert!(!leases.is_empty(), "the audit log shows nothing");
+    assert_eq!(others, [""; 0]);
+}
+
+#[test]
+fn the_operator_starts_on_tainted_nodes_spreads_out_and_hands_over_in_seconds() {
+    let lab = lab_alone();
+    INSTALLED.stop(&lab);
+    for node in NODES {
+        lab.taint(node, "node-role.kubernetes.io/control-plane");
+    }
+
+    INSTALLED.start();
+    INSTALLED.settles();
+    let pods = INSTALLED.pods();
+    assert_ne!(pods[0]["spec"]["nodeName"], pods[1]["spec"]["nodeName"]);
+    let budgets = "/apis/policy/v1/namespaces/static-pod-operator/poddisruptionbudgets";
+    eventually("one replica may be evicted", || api::list(budgets)[0]["status"]["disruptionsAllowed"] == 1);
+
+    let leader = INSTALLED.leader().unwrap();
+    let path = format!("/api/v1/namespaces/static-pod-operator/pods/{}", name_of(&leader));
+    api::delete(&path);
+    within(8, "the leader has exited", || api::get(&path).is_null());
+    within(5, "another leads", || INSTALLED.leader());
+}
+
+#[test]
+fn a_rollout_ends_once_every_pod_stops_being_deleted() {
+    let web = lab_alone().set("storm").rolled_out("v1");
+
+    web.publish("v2");
+    for _ in 0..8 {
+        pause(1.0);
+        api::list("/api/v1/pods").iter().for_each(|pod| _ = api::force_delete_pod(pod));
+    }
+
+    within(150, "the rollout ends", || web.nodes_serving("v2") == 3);
+    web.updates_once_and_in_turn_to("v2");
+}
+
+#[test]
+fn a_new_operator_image_causes_no_extra_restart_at_rest_or_mid_rollout() {
+    let lab = lab_alone();
+    let (resting, rolling) = (lab.set("resting").rolled_out("v1"), lab.set("rolling").rolled_out("v1"));
+    let (_, frozen) = rolling.publish_frozen("v2");
+
+    lab.disturb(&["install-operator", "2"], &["install-operator"]);
+    INSTALLED.settles();
+    drop(frozen);
+    eventually("an installer has the new image", || {
+        rolling
+            .installers()
+            .iter()
+            .any(|pod| pod["spec"]["containers"][0]["image"] == "localhost/static-pod-operator:2")
+    });
+
+    rolling.updates_once_and_in_turn_to("v2");
+    assert_eq!(resting.restarts_per_node(), [0, 0, 0]);
+}
+
+#[test]
+fn uninstalling_and_installing_again_restarts_nothing() {
+    let web = lab_alone().set("reinstall").rolled_out("v1");
+
+    web.lab.disturb(&["uninstall-operator"], &["install-operator"]);
+    assert!(api::get(&web.path()).is_null());
+    web.lab.run(&["install-operator"]);
+    web.try_create().unwrap();
+
+    web.serves_everywhere("v1");
+    web.is_untouched();
+}
+
+fn remove_the_cluster_operator_crd(lab: &Lab) {
+    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{CLUSTER_OPERATOR_CRD}");
+    lab.afterwards_run(&["install-operator"]);
+    lab.afterwards(move || {
+        api::delete(&path);
+        eventually("the CRD is gone", || api::get(&path).is_null());
+    });
+    lab.oc(&["delete", "crd", CLUSTER_OPERATOR_CRD]);
+}
+
+#[test]
+fn everything_else_works_without_the_cluster_operator_crd() {
+    let lab = lab_alone();
+    INSTALLED.stop(&lab);
+    remove_the_cluster_operator_crd(&lab);
+    INSTALLED.start();
+
+    let web = lab.set("no-crd").on_one_node().rolled_out("v1");
+    web.publish("v2");
+    web.serves(["v2", "", ""]);
+    assert!(web.never_was("Degraded"));
+}
+
+#[test]
+fn the_cluster_operator_is_valid_against_openshifts_own_crd() {
+    let sibling = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../shared/reference/clusteroperators.crd.yaml");
+    let Some(crd) = std::env::var_os("OPENSHIFT_CRD").map(PathBuf::from).or(sibling.exists().then_some(sibling)) else {
+        // Not `eprintln!`, which the test harness would hide.
+        _ = writeln!(std::io::stderr(), "NOT CHECKED: set OPENSHIFT_CRD to OpenShift's ClusterOperator CRD");
+        return;
+    };
+    let lab = lab_alone();
+    remove_the_cluster_operator_crd(&lab);
+    lab.oc(&["create", "--filename", crd.to_str().unwrap()]);
+
+    let web = lab.set("openshift").on_one_node().with(json!({"version": "4.20"})).rolled_out("v1");
+
+    let path = format!("{}/{}", api::CLUSTER_OPERATORS, web.name);
+    let status = eventually("it is published", || {
+        Some(api::get(&path)["status"].take())
+            .filter(|it| it["versions"] == json!([{"name": "operator", "version": "4.20"}]))
+    });
+    assert_eq!(api::items(&status["conditions"]).len(), 4);
+    assert!(status["relatedObjects"].to_string().contains("staticpodsets"));
+}

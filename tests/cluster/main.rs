@@ -1,0 +1,9 @@
+//! Tests of the deployed operator, from outside, on the lab's real kubelets. `tests/run` runs them.
+//!
+//! What was down, and what restarted, is judged by asking the pods, never by the operator's status.
+
+mod alone;
+mod bench;
+mod shared;
+mod soak;
+mod support;

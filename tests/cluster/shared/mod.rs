@@ -1,0 +1,9 @@
+//! Tests that disturb only their own sets, and so run side by side.
+
+mod bad_changes;
+mod cleaning_up;
+mod files;
+mod installers;
+mod other_tools;
+mod reporting;
+mod steering;

@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# For scripts that want a lab with the operator in it for as long as they run.
+
+# shellcheck source=tests/lab/settings.sh
+source "$(dirname "${BASH_SOURCE[0]}")/settings.sh"
+cd "$REPOSITORY" || exit
+
+lab() { "$REPOSITORY/tests/lab/lab" "$@"; }
+
+prepare() {
+  lab tools
+  lab build-operator
+}
+
+# The trap comes after `up`, which refuses a lab that is someone else's, and clears up its own failure.
+open_lab() {
+  lab up >/dev/null
+  trap 'lab down' EXIT
+  trap 'exit 130' INT TERM HUP
+  lab install-operator
+}
+
+# Sets CLUSTER_TESTS to the program that holds them.
+build_cluster_tests() {
+  CLUSTER_TESTS=$(cargo test --locked --test cluster --no-run --message-format json-render-diagnostics |
+    jq -r 'select(.target.name == "cluster") | .executable')
+}
+
+run_on_its_own_lab() { # TEST
+  prepare
+  build_cluster_tests
+  open_lab
+  "$CLUSTER_TESTS" --ignored --nocapture "$1"
+}
