@@ -41,6 +41,6 @@ pub(super) fn find(disk: &mut impl Disk, order: &Order, found: &Found) -> io::Re
 /// As the kubelet reads a file: the first document only, and a repeated key is no error.
 fn declared(mut bytes: &[u8]) -> Option<Identity> {
     let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
-    let document: serde_json::Value = serde_saphyr::read_with_options(&mut bytes, options).next()?.ok()?;
-    Some(Declared::deserialize(document).ok()?.metadata)
+    let document: Declared = serde_saphyr::read_with_options(&mut bytes, options).next()?.ok()?;
+    Some(document.metadata)
 }

@@ -85,10 +85,8 @@ impl<'a> Scheduler<'_, 'a> {
         if member.state.duplicate.is_some() {
             return;
         }
-        if self.rollout.removes(self.pass, member) {
-            if self.may_remove(member) {
-                self.issue(member, Task::Remove, None);
-            }
+        if self.rollout.removes(self.pass, member) && self.may_remove(member) {
+            self.issue(member, Task::Remove, None);
         } else if let Some(target) = target
             && let Some(task) = self.rollout.write(self.pass, member, &target)
             && self.fits(member, &target)

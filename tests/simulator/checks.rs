@@ -52,6 +52,8 @@ pub struct History {
     pub victims: BTreeSet<String>,
     /// Something happened that may rightly make the set Degraded, or lose track of a failure.
     pub is_rough: bool,
+    /// A dead node, or one whose manifest a person replaced, leaves a Ready mirror pod to vouch for a revision.
+    pub mirrors_may_lie: bool,
     pub lost_installers: u32,
     pub events: Vec<Event>,
 }
@@ -97,7 +99,7 @@ fn in_play(world: &World) -> impl Iterator<Item = &Machine> {
 
 pub fn before_fault(world: &mut World, fault: Fault) {
     use Fault::*;
-    let size = world.machines.len();
+    let (size, defers) = (world.machines.len(), world.set.spec.strategy.unavailable_nodes == UnavailableNodes::Defer);
     for (index, machine) in world.machines.iter_mut().enumerate() {
         let (record, aimed) = (&mut machine.record, fault.machine().is_some_and(|target| target % size == index));
         let addressed = |node: Option<usize>| node.is_none_or(|target| target % size == index);
@@ -106,6 +108,8 @@ pub fn before_fault(world: &mut World, fault: Fault) {
             EditManifest(_) | RewriteManifest(_) | DeleteManifest(_) if aimed => record.is_down = false,
             // The claims are forgotten, and nothing can tell the operator of an installer that still runs.
             RestoreEtcd => (record.is_excused, record.restarts_asked) = (true, record.restarts_asked + 1),
+            // A new set has no claims, and may defer a node that the old one took down.
+            RecreateSet => record.is_excused |= defers,
             Request("restart", node) if addressed(node) => record.restarts_asked += 1,
             Request("overwrite", node) if addressed(node) => record.overwrite_asked = true,
             // A restart that the disk forgets is made again.
@@ -133,21 +137,13 @@ pub fn before_fault(world: &mut World, fault: Fault) {
         | RecreateSet => {}
         _ => history.is_rough = true,
     }
-    // A node that dies, or falls silent, leaves its last Ready mirror pod to vouch for the revision.
     if matches!(
         fault,
-        PowerOff(..)
-            | Publish(_)
-            | Skip(_)
-            | Select(..)
-            | RecreateSet
-            | RestoreEtcd
-            | ReplaceNode(_)
-            | DeleteNode(_)
-            | Relabel(_)
+        Publish(_) | Skip(_) | Select(..) | RecreateSet | RestoreEtcd | ReplaceNode(_) | DeleteNode(_) | Relabel(_)
     ) {
         history.victims.clear();
     }
+    history.mirrors_may_lie |= matches!(fault, PowerOff(..) | EditManifest(_) | RewriteManifest(_) | DeleteManifest(_));
 }
 
 /// Rule 1, by what could be known: the budget holds when an installer is decided on.
@@ -185,6 +181,7 @@ pub fn before_action(world: &mut World, action: &Action) -> Result<Launch, Strin
         )
         && machine.serves()
         && !launch.is_retry
+        && !world.history.mirrors_may_lie
     {
         let ran_it = |name: &String| {
             world.machines.iter().any(|other| other.name() == name && other.record.has_run.contains(digest))
@@ -322,7 +319,7 @@ pub fn after_status(world: &World, before: &StaticPodSet, live: bool) -> Verdict
     let active = listed().filter(|machine| looks_ready(machine)).count();
     let lone_restart =
         status.nodes.len() == 1 && status.nodes[0].attempt.is_some() && status.nodes[0].failure.is_none();
-    let needed = world.set.spec.min_available.of(0);
+    let needed = world.set.spec.min_available.of(status.nodes.len());
     require!(
         status.is(Available) == (active >= needed) || lone_restart,
         "Available is {}, with {active} active",

@@ -238,6 +238,7 @@ impl World {
                 machine.set_readiness(true, now);
             }
             Fault::Cordon(_, cordoned) => Arc::make_mut(&mut machine.node).cordoned = cordoned,
+            Fault::Sicken(_, sick) if sick == machine.sick => {}
             Fault::Sicken(_, sick) => {
                 (machine.sick, machine.mirror_is_stale) = (sick, true);
                 if let Some(pod) = machine.pod.as_mut().filter(|pod| sick && pod.ready) {

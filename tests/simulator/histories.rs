@@ -1,4 +1,5 @@
-//! Seeded random histories. SIM_HISTORIES sets how many; SIM_SEED replays one.
+//! Seeded random histories. SIM_HISTORIES sets how many; SIM_SEED replays one; SIM_FAILURES
+//! looks for that many different failures; SIM_TRACE sets the length of a trace.
 
 use super::{
     catalogue::{FIX, GOOD, NEW_IMAGE, SLOW},
@@ -11,7 +12,12 @@ use super::{
 use crate::api::{Amount, DriftPolicy, ExistingManifest, OnFailure, Removal, UnavailableNodes, seconds};
 use fastrand::Rng;
 use std::{
-    sync::atomic::{AtomicU64, Ordering},
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -124,7 +130,8 @@ fn history(seed: u64, traced: bool) -> Verdict {
     let mut rng = Rng::with_seed(seed);
     let mut world = some_world(&mut rng);
     world.trace = traced.then(Vec::new);
-    play(&mut world, &mut rng).map_err(|broken| format!("{broken}\n{}", account(&world)))
+    let verdict = catch_unwind(AssertUnwindSafe(|| play(&mut world, &mut rng))).unwrap_or(Err("a panic".into()));
+    verdict.map_err(|broken| format!("{broken}\n{}", account(&world)))
 }
 
 /// Every fault, and the last steps.
@@ -155,23 +162,24 @@ fn every_history_keeps_the_rules() {
     let by_default = if cfg!(debug_assertions) { 300 } else { 10_000 };
     let (first, count) =
         setting("SIM_SEED").map_or((0, setting("SIM_HISTORIES").unwrap_or(by_default)), |seed| (seed, 1));
-    let (next, failed) = (AtomicU64::new(first), AtomicU64::new(u64::MAX));
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| {
-                let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                for seed in seeds.take_while(|seed| *seed < (first + count).min(failed.load(Ordering::Relaxed))) {
-                    if !matches!(std::panic::catch_unwind(|| history(seed, false)), Ok(Ok(()))) {
-                        failed.fetch_min(seed, Ordering::Relaxed);
-                    }
-                }
-            });
+    let (next, enough) = (AtomicU64::new(first), setting("SIM_FAILURES").unwrap_or(1) as usize);
+    // The first seed for each rule that is broken.
+    let failures = Mutex::new(BTreeMap::new());
+    let work = || {
+        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for seed in seeds.take_while(|seed| *seed < first + count && failures.lock().unwrap().len() < enough) {
+            if let Err(broken) = history(seed, false) {
+                let rule: String =
+                    broken.lines().next().unwrap().chars().filter(|c| c.is_alphabetic()).take(24).collect();
+                failures.lock().unwrap().entry(rule).or_insert(seed);
+            }
         }
+    };
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work)))
     });
-    let seed = failed.into_inner();
-    if seed != u64::MAX {
-        println!("SIM_SEED={seed}");
-        panic!("SIM_SEED={seed}: {}", history(seed, true).unwrap_err());
-    }
+    let replay = |seed: u64| format!("SIM_SEED={seed}: {}", history(seed, true).unwrap_err());
+    let accounts: Vec<_> = failures.into_inner().unwrap().into_values().map(replay).collect();
+    assert!(accounts.is_empty(), "{}", accounts.join("\n\n"));
     println!("{count} histories");
 }

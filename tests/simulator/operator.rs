@@ -123,6 +123,7 @@ impl World {
         }
         if plan.released && !conflict {
             self.gone = true;
+            self.history.events.extend(plan.events.iter().cloned());
         }
 
         let mut actions = Vec::new();

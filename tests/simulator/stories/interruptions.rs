@@ -1,0 +1,149 @@
+//! Installers and operators that are cut off.
+
+use super::*;
+
+#[test]
+fn the_power_may_fail_at_each_step_of_an_install() {
+    for fuse in 0..50 {
+        for luck in [0, u64::MAX, 0x5555, 0xaaaa] {
+            let mut story = settled(|_| {});
+            story
+                .then(Publish(1))
+                .until_an_installer_runs()
+                .then(CutPowerInInstaller(0, fuse, luck))
+                .then(PowerOn(0))
+                .wait(200);
+            assert_eq!(story.serving(), [Some(1); 3], "after {fuse} steps");
+        }
+    }
+}
+
+#[test]
+fn an_installer_may_be_killed_at_each_step_and_the_pod_restarts_once() {
+    for fuse in 0..50 {
+        let mut story = settled(|_| {});
+        story.then(Publish(1)).until_an_installer_runs().then(KillInstaller(0, fuse)).wait(50);
+        assert_eq!((story.serving(), story.starts()), (vec![Some(1); 3], vec![2; 3]), "after {fuse} steps");
+    }
+}
+
+#[test]
+fn the_operator_may_die_around_each_of_its_writes() {
+    for mishap in [Mishap::CrashBeforeWrite, Mishap::LostReply, Mishap::CrashAfterFirstAction] {
+        for writes in 0..12 {
+            let mut story = settled(|_| {});
+            let version = story.then(Publish(NEW_IMAGE)).0.version + writes;
+            story.until(|world| world.version >= version && world.steps().contains(&Step::Reconcile(0)));
+            story.then(Interrupt(0, mishap)).wait(100);
+            assert_eq!(
+                (story.serving(), story.starts()),
+                (vec![Some(NEW_IMAGE); 3], vec![2; 3]),
+                "{mishap:?} at write {writes}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_deleted_installer_is_back_within_a_second() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1)).until(|world| !world.workers.is_empty()).then(DeleteWorker(0));
+    assert_eq!((story.time_until(|world| !world.workers.is_empty()), story.count("InstallerRecreated")), (1, 1));
+}
+
+#[test]
+fn installers_that_keep_disappearing_are_tried_less_often_and_reported() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1)).until(|world| !world.workers.is_empty());
+    let mut lose =
+        || (story.then(DeleteWorker(0)).time_until(|world| !world.workers.is_empty()), story.problem(0).is_some());
+    let tries: Vec<_> = (0..11).map(|_| lose()).collect();
+    assert_eq!(
+        tries[..8],
+        [(1, false), (1, false), (2, true), (4, true), (8, true), (16, true), (30, true), (30, true)]
+    );
+    assert_eq!(story.condition(Degraded), (true, Reason::InstallerDisappearing));
+    assert_eq!(story.wait(100).condition(Degraded), FINE);
+}
+
+#[test]
+fn an_installer_that_never_starts_or_never_ends_is_replaced_at_the_deadline() {
+    for starts in [false, true] {
+        let mut story = settled(|_| {});
+        story.0.machines[0].powered = starts;
+        story.then(Publish(1));
+        if starts {
+            story.until_an_installer_runs().0.processes[0].frozen = true;
+        }
+        assert_eq!(story.time_until(|world| world.status().nodes[0].problem.is_some()), 300);
+        assert_eq!(story.problem(0), Some(Reason::InstallerStuck));
+        story.ends_well();
+    }
+}
+
+#[test]
+fn a_failing_installer_is_reported_and_fails_no_revision() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1));
+    for _ in 0..10 {
+        story.until(|world| world.processes.iter().any(|process| process.report.is_none())).then(FailInstaller(0, 3));
+    }
+    assert_eq!(
+        (story.condition(Degraded), story.0.workers.len(), story.count("RevisionFailed")),
+        ((true, Reason::InstallerFailed), 1, 0)
+    );
+    assert!(story.message(Degraded).contains("node-1: the installer failed: no space left"));
+    story.wait(0).then(Request("retry", None));
+    assert_eq!(story.time_until(|world| !world.processes.is_empty()), 0);
+}
+
+#[test]
+fn a_denied_installer_does_not_go_ahead_once_another_node_is_down() {
+    let mut story = settled(|_| {});
+    story.then(DenyCreation(true)).then(Publish(1)).until(degraded);
+    assert!(
+        story.message(Degraded).contains(
+            "node-1: the API refuses to create the installer: pods \"installer\" is forbidden: exceeded quota"
+        )
+    );
+    story.then(PowerOff(2, 0)).then(NoticeNodes).wait(1).then(DenyCreation(false)).wait(1000);
+    assert_eq!((story.starts(), story.count("InstallerWithdrawn")), (vec![1; 3], 1));
+    assert_eq!(story.then(PowerOn(2)).wait(100).serving(), [Some(1); 3]);
+}
+
+#[test]
+fn a_frozen_installer_that_wakes_after_a_newer_one_changes_nothing() {
+    let mut story = settled(|_| {});
+    story
+        .then(Publish(1))
+        .until_an_installer_runs()
+        .then(FreezeInstaller(0))
+        .wait(100)
+        .then(Publish(2))
+        .wait(100)
+        .then(Thaw)
+        .wait(100);
+    assert_eq!((story.serving(), story.starts()), (vec![Some(2); 3], vec![3; 3]));
+}
+
+#[test]
+fn a_claim_is_issued_again_above_a_fence_from_the_future() {
+    let mut story = begun(3, |_| {});
+    story.wait(0).0.change_set(|set| set.status.as_mut().unwrap().last_attempt = Some(1 << 60));
+    story.then(Publish(1)).wait(100).then(RecreateSet).wait(100).then(Publish(2)).wait(100);
+    assert_eq!(story.serving(), [Some(2); 3]);
+}
+
+#[test]
+fn stalled_watches_hide_no_outage_from_the_budget() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1)).wait(5).then(StallWatches(0)).then(Sicken(2, true)).wait(9);
+    assert_eq!(story.starts()[..2], [2, 1]);
+}
+
+#[test]
+fn a_recreated_set_restarts_nothing_and_repeats_no_request() {
+    let mut story = settled(|_| {});
+    story.then(Request("restart", None)).wait(100).then(RecreateSet).wait(100);
+    assert_eq!((story.starts(), story.0.is(Ready)), (vec![2; 3], true));
+}

@@ -1,0 +1,79 @@
+//! The size of status, at the most nodes that a set may have.
+
+use super::*;
+use crate::{
+    api::{Found, Report, Time},
+    rollout::{Action, Cluster, Mirror, Node, Worker, WorkerState},
+    simulator::catalogue::facts,
+};
+
+const LIMIT: usize = 1_310_720;
+
+fn fleet(size: usize) -> Cluster {
+    let node = |index| {
+        Arc::new(Node { uid: format!("{index:036}"), facts: facts(&format!("{index:045}"), "east"), ..Node::default() })
+    };
+    Cluster { nodes: (0..size).map(node).collect(), ..Cluster::default() }
+}
+
+/// Plans until nothing more is installed, with each pod showing as `pod` does. Returns the largest status.
+fn run(world: &mut World, cluster: &mut Cluster, pod: impl Fn(&str) -> Mirror) -> usize {
+    let (mut largest, mut idle) = (0, 0);
+    while idle < 2 {
+        world.serial += 1000;
+        let plan = world.plan(0, &world.set, cluster);
+        largest = largest.max(serde_json::to_string(&plan.status).unwrap().len());
+        cluster.workers.clear();
+        for action in plan.actions_given(Some(&plan.status)) {
+            let Action::Install { pod: name, node, order, .. } = action else { continue };
+            let crate::api::Goal::Install { digest, .. } = &order.goal else { continue };
+            let (digest, marker) = (digest.clone(), order.fence.id.clone());
+            let shown = Mirror {
+                node: node.clone(),
+                hash: marker.clone(),
+                digest: Some(digest.clone()),
+                marker: Some(marker.clone()),
+                grace: 30,
+                ..pod(node)
+            };
+            cluster.mirrors.insert(node.clone(), Arc::new(shown));
+            let state = WorkerState::Reported(Report::Done { found: Found::Ours { digest, marker }, duplicate: None });
+            cluster
+                .workers
+                .insert(name.clone(), Arc::new(Worker { set_uid: world.set.id().into(), deleting: false, state }));
+        }
+        idle = if cluster.workers.is_empty() { idle + 1 } else { 0 };
+        world.change_set(|set| set.status = Some(plan.status));
+        world.now = Time(world.now.0 + 1234);
+    }
+    largest
+}
+
+#[test]
+fn five_thousand_nodes_fit_when_installed_and_when_as_many_fail_as_can() {
+    let mut world = World::new(0, |spec| {
+        (spec.min_ready_seconds, spec.strategy.max_unavailable) = (0, Amount::Percent("100%".into()));
+        spec.strategy.on_failure = OnFailure::Halt;
+    });
+    let mut cluster = fleet(5000);
+    let healthy = |_: &str| Mirror { ready: true, images: vec!["web:1".into()], ..Mirror::default() };
+    let installing = run(&mut world, &mut cluster, healthy);
+    assert!(world.is(Ready) && installing < LIMIT, "{installing} bytes");
+
+    world.inject(Publish(1)).unwrap();
+    let broken = Mirror { hopeless: true, complaint: Some("long ".repeat(1000)), ..Mirror::default() };
+    let failing =
+        run(&mut world, &mut cluster, |node| if node == format!("{:045}", 0) { healthy(node) } else { broken.clone() });
+    let failures = world.status().nodes.iter().filter(|node| node.failure.is_some()).count();
+    assert!(failures >= 300 && failing < LIMIT, "{failures} failures in {failing} bytes");
+    assert!(world.status().conditions.iter().all(|condition| condition.message.len() < 8000));
+    println!("{installing} bytes while installing, {failing} while failing");
+}
+
+#[test]
+fn a_set_of_more_nodes_is_refused_and_touches_none() {
+    let world = World::new(0, |_| {});
+    let plan = world.plan(0, &world.set, &fleet(5001));
+    assert_eq!(plan.status.condition(Degraded).unwrap().reason, Reason::TooLarge);
+    assert_eq!(plan.actions_given(Some(&plan.status)), []);
+}

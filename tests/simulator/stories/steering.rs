@@ -1,0 +1,103 @@
+//! Pauses, canaries, skips, requests, and inputs that do not hold still.
+
+use super::*;
+
+#[test]
+fn a_pause_finishes_what_has_started_and_starts_nothing() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1)).until(|world| !world.workers.is_empty()).then(DeleteWorker(0)).then(Pause(true)).wait(1000);
+    assert_eq!(story.serving(), [Some(1), Some(0), Some(0)]);
+    assert_eq!([Progressing, Upgradeable, Ready].map(|kind| story.condition(kind)), [(false, Reason::Paused); 3]);
+    assert_eq!([Degraded, Reconciling].map(|kind| story.condition(kind)), [FINE; 2]);
+}
+
+#[test]
+fn later_edits_go_to_the_same_canary() {
+    let mut story = settled(|_| {});
+    story.then(Skip(0)).then(Canary(Some(1))).then(Publish(1)).wait(100).then(Unskip).then(Publish(2));
+    assert_eq!(story.wait(5).condition(Progressing), (true, Reason::RollingOut));
+    assert_eq!(
+        (story.wait(100).serving(), story.condition(Progressing)),
+        (vec![Some(0), Some(2), Some(0)], (false, Reason::Canary))
+    );
+    assert_eq!(story.then(Join).wait(100).serving()[3], Some(0));
+    assert!(story.then(Publish(0)).wait(100).0.is(Ready));
+}
+
+#[test]
+fn a_canary_limits_a_first_install_and_can_still_be_updated() {
+    let mut story = begun(3, |spec| spec.strategy.max_updated_nodes = Some(Amount::Count(1)));
+    story.wait(200).then(Publish(1)).wait(200);
+    assert_eq!((story.serving(), story.condition(Degraded)), (vec![Some(1), None, None], FINE));
+}
+
+#[test]
+fn a_rollout_that_skips_a_node_is_not_complete() {
+    let mut story = settled(|_| {});
+    story.then(PowerOff(1, 0)).then(NoticeNodes).then(Skip(1)).then(Publish(1)).wait(1000);
+    assert_eq!((story.serving(), story.0.status().stable_revision), (vec![Some(1), None, Some(1)], Some(1)));
+    assert_eq!([Progressing, Degraded].map(|kind| story.condition(kind)), [(false, Reason::NodesSkipped), FINE]);
+    assert!(story.message(Progressing).ends_with("skipNodes leaves node-2 behind"));
+}
+
+#[test]
+fn skipping_a_failed_node_lets_the_rollout_go_on() {
+    let mut story = settled(|_| {});
+    story.then(Sicken(0, true)).wait(20).then(Publish(1)).wait(400).then(Skip(0)).wait(100);
+    assert_eq!((&story.serving()[1..], story.condition(Degraded)), (&[Some(1); 2][..], FINE));
+}
+
+#[test]
+fn a_restart_reaches_the_nodes_that_it_names_once_and_is_echoed_when_they_are_back() {
+    let mut story = settled(|_| {});
+    assert_eq!(story.then(Request("restart", Some(1))).wait(5).0.status().requests["restart"].done, None);
+    assert!(story.wait(100).0.status().requests["restart"].done.is_some());
+    assert_eq!((story.starts(), story.events()), (vec![1, 2, 1], vec!["RequestAccepted", "Restarting", "NodeUpdated"]));
+    assert!(!story.then(Pause(true)).then(Request("restart", None)).wait(100).0.is(Ready));
+    assert_eq!(story.then(Pause(false)).wait(100).starts(), [2, 3, 2]);
+}
+
+#[test]
+fn a_request_for_a_stranger_or_of_great_length_gets_one_warning() {
+    for (value, warning) in [("1@node-9".to_owned(), "names node-9"), ("x".repeat(4097), "over 4096 bytes")] {
+        let mut story = settled(|_| {});
+        story.0.change_set(|set| set.metadata.annotations = Some([("staticpod.dev/restart".into(), value)].into()));
+        assert!(story.wait(1).then(Cordon(0, true)).wait(100).0.status().warnings[0].contains(warning));
+        assert_eq!((story.count("Warning"), story.starts()), (1, vec![1; 3]));
+    }
+}
+
+#[test]
+fn three_edits_during_a_slow_start_take_the_node_to_the_newest() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1)).wait(5).then(Publish(2)).wait(5).then(Publish(3)).wait(100);
+    assert_eq!((story.serving(), story.starts()), (vec![Some(3); 3], vec![4, 2, 2]));
+}
+
+#[test]
+fn an_input_that_keeps_changing_is_coalesced_and_named() {
+    let mut story = settled(|_| {});
+    for index in [1, 2, 3].into_iter().cycle().take(60) {
+        story.then(Publish(index)).wait(2);
+    }
+    let starts = story.starts();
+    assert!(starts[2] >= 3 && starts[0] <= starts[2] + 3, "{starts:?}");
+    assert!(
+        story
+            .0
+            .history
+            .events
+            .iter()
+            .any(|event| event.warning && event.message.starts_with("ConfigMap www keeps changing"))
+    );
+    assert_eq!((story.wait(200).serving(), story.0.status().warnings.len()), (vec![Some(3); 3], 0));
+    assert_eq!(story.0.status().inputs[0].resource_version.as_deref(), Some("3"));
+}
+
+#[test]
+fn a_change_that_is_undone_in_time_restarts_nothing() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1)).until(|world| !world.workers.is_empty()).then(DeleteWorker(0)).then(Publish(0)).wait(100);
+    assert_eq!((story.starts(), story.0.status().stable_revision), (vec![1; 3], Some(3)));
+    assert_eq!(story.0.status().revision(3).unwrap().name, CATALOGUE[0].revision.name);
+}
