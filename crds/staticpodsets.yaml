@@ -292,7 +292,7 @@ spec:
                                 - name
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
-                              maxItems: 128
+                              maxItems: 64
                               type: array
                           required:
                           - name
@@ -351,7 +351,9 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: manifestPath is immutable; delete the set and create it again
-              rule: self.?manifestPath == oldSelf.?manifestPath
+              rule: >-
+                has(self.manifestPath) == has(oldSelf.manifestPath) && (!has(self.manifestPath)
+                || self.manifestPath == oldSelf.manifestPath)
             - message: template.metadata.namespace is immutable; delete the set and create it again
               rule: self.template.metadata.__namespace__ == oldSelf.template.metadata.__namespace__
             - message: >-
@@ -628,7 +630,7 @@ spec:
         type: object
         x-kubernetes-validations:
         - message: "metadata.name must be a DNS label: at most 63 lower-case letters, digits and dashes"
-          rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+          rule: size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')
     served: true
     storage: true
     subresources:

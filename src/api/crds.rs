@@ -31,14 +31,14 @@ fn static_pod_set() -> Value {
     ]);
     let root = &mut version["schema"]["openAPIV3Schema"];
     root["x-kubernetes-validations"] = json!([rule(
-        "self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",
+        "size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')",
         "metadata.name must be a DNS label: at most 63 lower-case letters, digits and dashes",
     )]);
     root["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     // The rules about immutability sit on the parent, so that unsetting a field does not get past them.
     root["properties"]["spec"]["x-kubernetes-validations"] = json!([
         rule(
-            "self.?manifestPath == oldSelf.?manifestPath",
+            "has(self.manifestPath) == has(oldSelf.manifestPath) && (!has(self.manifestPath) || self.manifestPath == oldSelf.manifestPath)",
             "manifestPath is immutable; delete the set and create it again"
         ),
         rule(
@@ -80,7 +80,7 @@ pub(super) fn template_schema(_: &mut SchemaGenerator) -> Schema {
         object["required"] = json!(["name"]);
         object
     };
-    let containers = list(24, named(json!({"volumeMounts": list(128, named(json!({})))})));
+    let containers = list(24, named(json!({"volumeMounts": list(64, named(json!({})))})));
 
     let mut metadata = open(
         json!({"namespace": {"type": "string", "maxLength": 63, "default": DEFAULT_NAMESPACE, "description": "The pod's namespace. Immutable."}}),

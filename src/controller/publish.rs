@@ -4,7 +4,7 @@ use super::{
     Context,
     cache::{Operator, key},
     client::{Result, ask, ask_unless, post},
-    workers,
+    views, workers,
 };
 use crate::{
     api::{ClusterOperator, OperatorSpec, StaticPodSet, Status, names},
@@ -105,5 +105,10 @@ pub(super) async fn cluster_operator(context: &Context, set: &StaticPodSet, stat
         }
     }
     let patch = json!({"status": {"conditions": wanted.conditions, "versions": wanted.versions, "relatedObjects": wanted.related_objects}});
-    ask(api.patch_status(set.name(), &Default::default(), &Patch::Merge(patch))).await.map(drop)
+    let written = ask_unless(404, api.patch_status(set.name(), &Default::default(), &Patch::Merge(patch))).await?;
+    // The next pass may come before the watch has told of this write.
+    if let Some((row, written)) = context.shared.lock().operators.rows.get_mut(&key("", set.name())).zip(written) {
+        *row = views::operator(written);
+    }
+    Ok(())
 }

@@ -78,6 +78,8 @@ impl Reconciler {
                 self.ahead = ask(sets(context).get_opt(name)).await?.and_then(|object| SetView::of(object).set.ok());
                 Ok(Next::Wait(Some(Duration::from_millis(20))))
             }
+            // The set is gone, as the watch will say.
+            Err(error) if error.has_code(404) => Ok(Next::Wait(Some(Duration::from_secs(1)))),
             other => other.map(Next::Wait),
         }
     }

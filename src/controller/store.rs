@@ -26,7 +26,9 @@ pub(super) async fn digest_key(client: &Client) -> Result<DigestKey> {
             let mut bytes = vec![0; 32];
             getrandom::fill(&mut bytes).map_err(|error| Error::Unanswered(error.to_string()))?;
             let metadata = ObjectMeta { name: Some(KEY_NAME.into()), ..ObjectMeta::default() };
-            ask(api.create(&post(), &immutable(metadata, [("key".into(), bytes)].into()))).await?
+            // The other replica may be first.
+            ask_unless(409, api.create(&post(), &immutable(metadata, [("key".into(), bytes)].into()))).await?;
+            ask(api.get(KEY_NAME)).await?
         }
     };
     let bytes = secret.data.and_then(|mut data| data.remove("key"));

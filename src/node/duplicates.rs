@@ -4,6 +4,7 @@
 use super::disk::{self, Disk};
 use crate::api::{Found, Order};
 use serde::Deserialize;
+use serde_saphyr::{DuplicateKeyPolicy, options::NonFiniteFloatPolicy};
 use std::{io, path::Path};
 
 #[derive(Deserialize)]
@@ -40,7 +41,7 @@ pub(super) fn find(disk: &mut impl Disk, order: &Order, found: &Found) -> io::Re
 
 /// As the kubelet reads a file: the first document only, and a repeated key is no error.
 fn declared(mut bytes: &[u8]) -> Option<Identity> {
-    let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
+    let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, non_finite_float_policy: NonFiniteFloatPolicy::AsString };
     let document: Declared = serde_saphyr::read_with_options(&mut bytes, options).next()?.ok()?;
     Some(document.metadata)
 }
