@@ -26,6 +26,9 @@ pub struct Attempt {
     /// The node may have been taken out of service, by this attempt or by one that it replaced.
     #[serde(default, skip_serializing_if = "is_default")]
     pub claimed: bool,
+    /// The outgoing pod was serving, so any bad news on its mirror pod is of this attempt's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub served: bool,
     /// The outgoing pod's grace period, in seconds.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grace: u32,

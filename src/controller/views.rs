@@ -147,7 +147,8 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
         since: changed.map(Time::from).unwrap_or_default(),
         restarts: containers(status)
             .fold(0, |sum: u32, container| sum.saturating_add(container.restart_count.unsigned_abs())),
-        hopeless: refusal.is_some() || containers(status).any(crashes),
+        refused: refusal.is_some(),
+        crash_looping: containers(status).any(crashes),
         complaint: refusal.or_else(|| containers(status).find_map(words::complaint)),
         grace: spec.termination_grace_period_seconds.unwrap_or(30).try_into().unwrap_or(u32::MAX),
         images: spec

@@ -4,7 +4,7 @@ use super::{MAX_NODES, Mirror, Node, pass::Pass};
 use crate::{
     api::{
         Attempt, Cause, Errand, Manifest, NodeStatus, OnFailure, Phase, Reason, Removal, Spec, Task, Time,
-        UnavailableNodes,
+        UnavailableNodes, names,
     },
     revision::{Content, Revision},
 };
@@ -81,7 +81,8 @@ pub(super) fn gather<'a>(pass: &mut Pass<'a>) -> Vec<Member<'a>> {
             named.filter(|mirror| mirror.node == *name && mirror.node_uid.as_ref().is_none_or(|uid| *uid == node.uid));
         let obstacle = named.filter(|mirror| mirror.node != *name).map(|other| {
             let message = format!(
-                "its mirror pod's name belongs to a pod on node {}; rename the set, or give it another namespace",
+                "the name {} belongs to a mirror pod on node {}; rename the set, or give it another namespace",
+                names::mirror_pod(pass.seen.set.name(), name),
                 other.node
             );
             Cause::new(Reason::NameCollision, message)

@@ -59,8 +59,10 @@ pub struct Mirror {
     /// When its readiness last changed.
     pub since: Time,
     pub restarts: u32,
-    /// It will not run as it is: the kubelet refused it, or it crashes again and again.
-    pub hopeless: bool,
+    /// The kubelet's admission turned a pod of this name away. It makes no mirror for such a pod,
+    /// and puts the news on the outgoing one.
+    pub refused: bool,
+    pub crash_looping: bool,
     /// What the kubelet says is wrong with it.
     pub complaint: Option<String>,
     pub grace: u32,

@@ -104,7 +104,8 @@ fn verify(pass: &mut Pass, member: &mut Member, since: Time, steady: Option<Stea
         let stretch = mirror.since.0.wrapping_add(mirror.restarts.into());
         steady.filter(|steady| steady.stretch == stretch).unwrap_or(Steady { since: pass.now, stretch })
     });
-    let grace = member.state.attempt.as_ref().map_or(0, |attempt| attempt.grace);
+    let (grace, served) =
+        member.state.attempt.as_ref().map(|attempt| (attempt.grace, attempt.served)).unwrap_or_default();
     let deadline = pass.deadline(member.visible_since(since)) + seconds(grace);
 
     if member.state.manifest == Manifest::Absent {
@@ -126,14 +127,15 @@ fn verify(pass: &mut Pass, member: &mut Member, since: Time, steady: Option<Stea
     let in_time = steady.as_ref().is_some_and(|steady| steady.since <= deadline);
     // A pod that was replaced behind our back is looked at, not judged.
     let replaced = member.state.seen.is_some() && member.mirror_changed();
+    let witness = mirror.or(member.mirror.filter(|outgoing| served && outgoing.refused));
     if !failed
         && !in_time
         && !replaced
         && member.node_is_ready()
-        && (mirror.is_some_and(|mirror| mirror.hopeless) || pass.reached(deadline))
+        && (witness.is_some_and(|mirror| mirror.refused || mirror.crash_looping) || pass.reached(deadline))
     {
         failed = true;
-        fail(pass, member, mirror);
+        fail(pass, member, witness);
     }
     if let Some(attempt) = &mut member.state.attempt {
         attempt.phase = Phase::Verifying { since, steady, failed };
@@ -163,8 +165,8 @@ fn fail(pass: &mut Pass, member: &mut Member, mirror: Option<&Mirror>) {
     };
     let complaint =
         mirror.map(|mirror| mirror.complaint.as_deref().unwrap_or("the pod did not stay Ready for minReadySeconds"));
-    let words: Vec<_> =
-        complaint.into_iter().chain(pass.seen.cluster.remarks.get(member.name()).map(String::as_str)).collect();
+    let remark = pass.seen.cluster.remarks.get(member.name()).filter(|_| !mirror.is_some_and(|mirror| mirror.refused));
+    let words: Vec<_> = complaint.into_iter().chain(remark.map(String::as_str)).collect();
     let cause = match words[..] {
         [_, ..] => Cause::new(Reason::RevisionFailed, words.join("; ")),
         [] => {

@@ -187,6 +187,7 @@ impl<'a> Scheduler<'_, 'a> {
         if task.disrupts() {
             self.budget.spend(member);
         }
+        let served = member.is_serving();
         let state = &mut member.state;
         let earlier = state.attempt.take();
         self.attempts += usize::from(earlier.is_none());
@@ -200,7 +201,7 @@ impl<'a> Scheduler<'_, 'a> {
             (_, None) => (earlier.and_then(|earlier| earlier.digest), state.target_revision),
         };
         let phase = Phase::Installing { task, number: self.pass.new_number(0), errand: errand::new(self.pass) };
-        state.attempt = Some(Attempt { digest, claimed, grace, phase });
+        state.attempt = Some(Attempt { digest, claimed, served, grace, phase });
         state.seen = member.mirror.map(|mirror| mirror.hash.clone());
         state.pull = None;
 

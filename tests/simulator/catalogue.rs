@@ -20,6 +20,8 @@ pub enum Behaviour {
     /// The kubelet refuses the manifest, and shows nothing.
     Invisible,
     Unpullable,
+    /// The kubelet's admission refuses the pod, and says so on the outgoing mirror pod.
+    Refused,
 }
 
 pub struct Entry {
@@ -41,12 +43,13 @@ pub const NEVER_READY: usize = 6;
 pub const FLAPPING: usize = 7;
 pub const INVISIBLE: usize = 8;
 pub const UNPULLABLE: usize = 9;
+pub const REFUSED: usize = 10;
 /// No fault publishes this one, so it is always new when a person does.
-pub const FIX: usize = 10;
+pub const FIX: usize = 11;
 
 pub static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     use Behaviour::*;
-    let behaviours = [Good, Good, Good, Good, Good, Slow, NeverReady, Flapping, Invisible, Unpullable, Good];
+    let behaviours = [Good, Good, Good, Good, Good, Slow, NeverReady, Flapping, Invisible, Unpullable, Refused, Good];
     behaviours.into_iter().enumerate().map(|(index, behaviour)| entry(index, behaviour)).collect()
 });
 

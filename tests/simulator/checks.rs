@@ -177,7 +177,7 @@ pub fn before_action(world: &mut World, action: &Action) -> Result<Launch, Strin
         && CONTENTS[digest].0 == world.wanted
         && matches!(
             CATALOGUE[world.wanted].behaviour,
-            Behaviour::NeverReady | Behaviour::Flapping | Behaviour::Invisible
+            Behaviour::NeverReady | Behaviour::Flapping | Behaviour::Invisible | Behaviour::Refused
         )
         && machine.serves()
         && !launch.is_retry
@@ -391,7 +391,10 @@ pub fn settles(world: &mut World) -> Verdict {
         let is_sound =
             matches!(CATALOGUE[world.wanted].behaviour, Behaviour::Good | Behaviour::Slow) && !world.spec_is_refused;
         let needs_a_person = world.machines.iter().any(|machine| {
-            machine.manifest.as_ref().is_none_or(|it| it.by_hand || it.behaviour() == Behaviour::Invisible)
+            machine
+                .manifest
+                .as_ref()
+                .is_none_or(|it| it.by_hand || matches!(it.behaviour(), Behaviour::Invisible | Behaviour::Refused))
                 || !is_selected(machine)
         });
         let awaits_retry = world.status().nodes.iter().any(|record| record.failure.is_some());

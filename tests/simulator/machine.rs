@@ -159,7 +159,7 @@ impl Machine {
             pod.turns = match pod.declared.behaviour() {
                 Behaviour::Good | Behaviour::Flapping => Some(now + seconds(1)),
                 Behaviour::Slow => Some(now + seconds(200)),
-                Behaviour::NeverReady | Behaviour::Invisible | Behaviour::Unpullable => None,
+                Behaviour::NeverReady | Behaviour::Invisible | Behaviour::Unpullable | Behaviour::Refused => None,
             };
         }
     }
@@ -168,6 +168,12 @@ impl Machine {
     pub fn publish(&mut self) {
         self.mirror_is_stale = false;
         if self.back_off.is_some() {
+            return;
+        }
+        if self.pod.as_ref().is_some_and(|pod| pod.declared.behaviour() == Behaviour::Refused) {
+            if let Some(outgoing) = self.mirror.as_mut().map(Arc::make_mut) {
+                (outgoing.ready, outgoing.refused, outgoing.complaint) = (false, true, Some("NodePorts".into()));
+            }
             return;
         }
         let shown = self.pod.as_ref().filter(|pod| pod.declared.behaviour() != Behaviour::Invisible);
@@ -183,7 +189,8 @@ impl Machine {
                 ready: pod.ready,
                 since: pod.since,
                 restarts: pod.restarts,
-                hopeless: pod.restarts >= 3 && !pod.ready,
+                refused: false,
+                crash_looping: pod.restarts >= 3 && !pod.ready,
                 complaint: (!pod.ready).then(|| "container web is not ready".into()),
                 grace: GRACE,
                 images: image

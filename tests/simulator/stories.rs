@@ -2,7 +2,7 @@
 //! which an install or the operator can be cut off, and what the status says on the way.
 
 use super::{
-    catalogue::{CATALOGUE, FIX, FLAPPING, INVISIBLE, NEVER_READY, NEW_IMAGE, SLOW, UNPULLABLE},
+    catalogue::{CATALOGUE, FIX, FLAPPING, INVISIBLE, NEVER_READY, NEW_IMAGE, REFUSED, SLOW, UNPULLABLE},
     checks,
     faults::Fault::{self, *},
     histories::account,

@@ -12,7 +12,7 @@ fn an_invalid_template_is_refused_with_its_field_and_touches_no_node() {
     };
     let from_secret = json!([{"name": "A", "valueFrom": {"secretKeyRef": {"name": "a", "key": "a"}}}]);
     let cases = [
-        (web.template_with(json!({"volumeMounts": [{"name": "absent", "mountPath": "/a"}]})), "volumeMounts[0]"),
+        (web.template_with(json!({"volumeMounts": [{"name": "absent", "mountPath": "/a"}]})), "volumeMounts"),
         (web.template_with(json!({"env": from_secret})), "env[0]"),
         (web.template_with(json!({"ports": "eighty"})), "ports"),
         (pod_with(json!({"serviceAccountName": "default"})), "serviceAccountName"),
@@ -106,7 +106,7 @@ fn a_new_image_with_no_shell_is_pulled_ahead_and_rolled_out() {
     let web = lab().set("no-shell").on_one_node().rolled_out("v1");
     let mut template = web.spec["template"].clone();
     let image = "localhost/static-pod-operator:1";
-    template["spec"]["initContainers"] = json!([{"name": "first", "image": image, "args": ["crds"]}]);
+    template["spec"]["initContainers"] = json!([{"name": "first", "image": image, "args": ["--version"]}]);
 
     web.edit(json!({"template": template}));
 

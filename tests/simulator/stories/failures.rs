@@ -45,6 +45,14 @@ fn a_pod_that_keeps_crashing_fails_before_the_deadline() {
 }
 
 #[test]
+fn a_refusal_on_the_outgoing_mirror_pod_fails_its_revision_at_once_and_not_the_fix() {
+    let mut story = settled(|spec| spec.strategy.on_failure = OnFailure::Halt);
+    assert_eq!(story.then(Publish(REFUSED)).time_until(degraded), 0);
+    assert!(story.message(Degraded).ends_with("node-1: NodePorts"));
+    assert_eq!((story.then(Publish(FIX)).wait(100).serving(), story.count("RevisionFailed")), (vec![Some(FIX); 3], 1));
+}
+
+#[test]
 fn a_pod_that_is_ready_by_the_deadline_may_serve_out_its_min_ready_seconds() {
     let mut story = settled(|spec| spec.min_ready_seconds = 1000);
     story.wait(1000).then(Publish(1)).wait(3100);

@@ -61,7 +61,7 @@ fn five_thousand_nodes_fit_when_installed_and_when_as_many_fail_as_can() {
     assert!(world.is(Ready) && installing < LIMIT, "{installing} bytes");
 
     world.inject(Publish(1)).unwrap();
-    let broken = Mirror { hopeless: true, complaint: Some("long ".repeat(1000)), ..Mirror::default() };
+    let broken = Mirror { crash_looping: true, complaint: Some("long ".repeat(1000)), ..Mirror::default() };
     let failing =
         run(&mut world, &mut cluster, |node| if node == format!("{:045}", 0) { healthy(node) } else { broken.clone() });
     let failures = world.status().nodes.iter().filter(|node| node.failure.is_some()).count();
