@@ -90,7 +90,7 @@ pub struct Strategy {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 5000), inner(length(max = 253)))]
     pub skip_nodes: Vec<String>,
-    /// A canary: at most this many nodes leave the stable revision, and later edits go to the same ones. A number or a percentage.
+    /// A canary: at most this many nodes leave the stable revision, and later edits go to the same ones. A number or a percentage. It does not limit a first install on empty nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_updated_nodes: Option<Amount>,
     /// `Rollback` returns a node whose new pod fails to the files that it last ran well. `Halt` leaves it, for changes that cannot be undone. Either stops the rollout.

@@ -60,7 +60,9 @@ fn choose_canaries<'a>(pass: &Pass<'a>, members: &mut [Member<'a>]) {
         let unaffected =
             on_stable.is_some() && on_stable.as_ref() == member.latest.as_ref().map(|latest| &latest.content.digest);
         places = places.saturating_sub(has_left.into());
-        member.withheld = !has_left && !unaffected;
+        // In a first install an empty node has nothing to stay on, and a quorum may need it.
+        let has_a_choice = stable.is_some() || member.state.digest.is_some();
+        member.withheld = has_a_choice && !has_left && !unaffected;
     }
     for member in members.iter_mut().filter(|member| member.withheld && member.role == Role::Selected).take(places) {
         member.withheld = false;

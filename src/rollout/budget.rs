@@ -4,7 +4,7 @@ use super::{
     members::{Member, Role},
     pass::Pass,
 };
-use crate::api::{Manifest, Removal};
+use crate::api::Removal;
 
 pub(super) struct Budget {
     limit: usize,
@@ -19,7 +19,7 @@ pub(super) struct Budget {
 
 impl Budget {
     pub fn new(pass: &mut Pass, members: &[Member]) -> Self {
-        let counted = || members.iter().filter(|member| is_counted(member, pass.status.stable_revision));
+        let counted = || members.iter().filter(|member| member.counts());
         let (size, serving) = (counted().count(), counted().filter(|member| member.is_serving()).count());
         let cordoned = counted().filter(|member| member.is_serving() && member.node.cordoned).count();
         // A percentage of the nodes that are left would sink as they go.
@@ -47,9 +47,4 @@ impl Budget {
             self.cordoned -= usize::from(member.node.cordoned);
         }
     }
-}
-
-/// A node that a canary keeps from its very first pod is not missing one.
-pub(super) fn is_counted(member: &Member, stable: Option<u32>) -> bool {
-    member.counts() && !(member.withheld && stable.is_none() && member.state.manifest == Manifest::Absent)
 }

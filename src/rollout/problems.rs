@@ -2,7 +2,6 @@
 
 use super::{
     MAX_CAUSES,
-    budget::is_counted,
     members::{Member, Role},
     pass::Pass,
 };
@@ -60,7 +59,7 @@ pub(super) fn has_lasted(pass: &Pass, problem: &Problem) -> bool {
 }
 
 fn diagnose(pass: &Pass, member: &Member, budget_is_spent: bool) -> Option<Cause> {
-    if !is_counted(member, pass.status.stable_revision) {
+    if !member.counts() {
         return None;
     }
     if let Some(why) = &member.node.not_ready {

@@ -163,12 +163,8 @@ pub fn before_action(world: &mut World, action: &Action) -> Result<Launch, Strin
     if matches!(task, Task::Inspect | Task::Create) || launch.is_free {
         return Ok(launch);
     }
-    let awaits_first_pod =
-        |other: &Machine| other.manifest.is_none() && world.set.spec.strategy.max_updated_nodes.is_some();
     let in_the_way = |other: &&Machine| {
-        other.name() != node
-            && !awaits_first_pod(other)
-            && (!looks_ready(other) || (other.node.cordoned && !machine.node.cordoned))
+        other.name() != node && (!looks_ready(other) || (other.node.cordoned && !machine.node.cordoned))
     };
     let out: Vec<_> = in_play(world).filter(in_the_way).map(Machine::name).collect();
     require!(out.len() < limit(world), "{node} is claimed while {out:?} are not known to be serving");

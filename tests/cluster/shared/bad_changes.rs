@@ -133,7 +133,7 @@ fn bold(purpose: &str) -> Set {
 #[track_caller]
 fn one_node_is_rolled_back(web: &Set, cause: &[&str]) -> &'static str {
     web.is_degraded("RevisionFailed", cause);
-    let [node] = web.nodes_restarted()[..] else { panic!("restarted: {:?}", web.nodes_restarted()) };
+    let node = NODES[web.witness.outages()[0].0];
     eventually("the node is back", || web.starts(node).last().unwrap() == "v1" && web.nodes_serving("v1") == 3);
     web.says("Degraded", &[node]);
     web.is_held("Halted");

@@ -26,8 +26,8 @@ fn serving_pods_are_adopted_one_at_a_time() {
 }
 
 #[test]
-fn pods_that_all_lost_their_mirror_pods_are_still_updated_one_at_a_time() {
-    let web = lab().set("mirrorless").rolled_out("v1");
+fn pods_that_all_lost_their_mirror_pods_are_still_adopted_one_at_a_time() {
+    let web = adopting("mirrorless").preceded_by("theirs");
     let theirs = format!("request.namespace == '{}' && !request.dryRun", web.name);
     let denial = web.lab.deny_pods(&web.name, &theirs, "no mirror pods today");
 
@@ -35,6 +35,7 @@ fn pods_that_all_lost_their_mirror_pods_are_still_updated_one_at_a_time() {
         assert!(api::force_delete(&web.mirror_pod(node)));
     }
     web.publish("v2");
+    let web = web.created();
     throughout(10, "at most one node is touched", || web.nodes_restarted().len() <= 1);
     api::delete(&denial);
 

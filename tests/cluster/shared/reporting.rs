@@ -17,7 +17,7 @@ fn oc_shows_the_set_and_collects_it_with_its_pods() {
     web.lab.inspect(&web.name, folder.path());
     for file in [
         format!("cluster-scoped-resources/staticpod.dev/staticpodsets/{}.yaml", web.name),
-        format!("namespaces/{0}/pods/{0}-node-1/{0}-node-1.yaml", web.name),
+        format!("namespaces/{0}/core/pods/{0}-node-1.yaml", web.name),
     ] {
         assert!(folder.path().join(&file).exists(), "oc adm inspect did not collect {file}");
     }

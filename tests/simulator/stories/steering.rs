@@ -25,10 +25,15 @@ fn later_edits_go_to_the_same_canary() {
 }
 
 #[test]
-fn a_canary_limits_a_first_install_and_can_still_be_updated() {
-    let mut story = begun(3, |spec| spec.strategy.max_updated_nodes = Some(Amount::Count(1)));
+fn a_canary_limits_an_adoption_but_not_an_install_on_empty_nodes() {
+    let mut story = begun(4, |spec| {
+        (spec.strategy.max_updated_nodes, spec.existing_manifest) = (Some(Amount::Count(1)), ExistingManifest::Adopt)
+    });
+    let mut empty = Story(story.0.clone());
+    assert_eq!(empty.wait(200).serving(), [Some(0); 4]);
+    story.0.machines.iter_mut().for_each(|machine| machine.change_disk(|disk| disk.edit(MANIFEST, Some(FOREIGN))));
     story.wait(200).then(Publish(1)).wait(200);
-    assert_eq!((story.serving(), story.condition(Degraded)), (vec![Some(1), None, None], FINE));
+    assert_eq!((story.serving(), story.condition(Degraded)), (vec![Some(1), None, None, None], FINE));
 }
 
 #[test]
