@@ -144,6 +144,11 @@ impl<'a> Member<'a> {
         self.state.attempt.is_some() && !self.trial_failed()
     }
 
+    /// Its record is several times the size of a settled node's.
+    pub fn takes_room(&self) -> bool {
+        self.state.attempt.is_some() || self.state.duplicate.is_some()
+    }
+
     /// The content that the node has or is getting.
     pub fn digest(&self) -> Option<&str> {
         self.state.attempt.as_ref().and_then(|attempt| attempt.digest.as_deref()).or(self.state.digest.as_deref())

@@ -34,7 +34,7 @@ pub(super) fn schedule<'a>(pass: &mut Pass<'a>, rollout: &Rollout, members: &mut
     let latest = pass.status.latest_revision;
     let mut scheduler = Scheduler {
         budget: Budget::new(pass, members),
-        attempts: members.iter().filter(|member| member.counts() && member.state.attempt.is_some()).count(),
+        attempts: members.iter().filter(|member| member.counts() && member.takes_room()).count(),
         pulls: 0,
         scout_is_out: members.iter().any(|member| {
             member.counts()
@@ -70,7 +70,7 @@ pub(super) fn schedule<'a>(pass: &mut Pass<'a>, rollout: &Rollout, members: &mut
 
 impl<'a> Scheduler<'_, 'a> {
     fn start(&mut self, member: &mut Member<'a>, pull: Option<Pull>) {
-        if member.state.attempt.is_none() && self.attempts >= MAX_ATTEMPTS {
+        if !member.takes_room() && self.attempts >= MAX_ATTEMPTS {
             return;
         }
         let target = self.target(member);
@@ -187,10 +187,10 @@ impl<'a> Scheduler<'_, 'a> {
         if task.disrupts() {
             self.budget.spend(member);
         }
+        self.attempts += usize::from(!member.takes_room());
         let served = member.is_serving();
         let state = &mut member.state;
         let earlier = state.attempt.take();
-        self.attempts += usize::from(earlier.is_none());
         let claimed = task.disrupts() || earlier.as_ref().is_some_and(|earlier| earlier.claimed);
         let grace =
             member.mirror.map_or(0, |mirror| mirror.grace).max(earlier.as_ref().map_or(0, |earlier| earlier.grace));

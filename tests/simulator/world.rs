@@ -101,9 +101,9 @@ impl World {
     }
 
     pub fn log(&mut self, line: impl FnOnce(&Self) -> String) {
-        if self.trace.is_some() {
-            let line = format!("{:8.2}s {}", (self.now.0 % 100_000_000) as f64 / 1000.0, line(self));
-            self.trace.as_mut().unwrap().push(line);
+        if let Some(mut trace) = self.trace.take() {
+            trace.push(format!("{:8.2}s {}", (self.now.0 % 100_000_000) as f64 / 1000.0, line(self)));
+            self.trace = Some(trace);
         }
     }
 
