@@ -35,9 +35,19 @@ pub(super) fn worker<'a>(pass: &Pass<'a>, pod: &str) -> Option<&'a Worker> {
     pass.seen.cluster.workers.get(pod).map(AsRef::as_ref).filter(|worker| worker.set_uid == pass.seen.set.id())
 }
 
+/// The operator before us may have died between recording the try and creating its pod. If each
+/// one only recorded a new try, a run of short lives would never get a pod created.
+fn may_be_uncreated(pass: &Pass, role: &str, node: &str, errand: &Errand) -> bool {
+    let since = pass.seen.watching_since;
+    errand.launched < since && !pass.reached(since + seconds(1)) && {
+        let pod = pod_name(pass, role, node, errand);
+        !pass.seen.cluster.workers.contains_key(&pod) && !pass.seen.denied.contains_key(&pod)
+    }
+}
+
 /// Records what has become of the last try.
 pub(super) fn assess(pass: &Pass, role: &str, node: &Node, errand: &mut Errand) -> Standing {
-    if errand.tries == 0 {
+    if errand.tries == 0 || may_be_uncreated(pass, role, &node.facts.name, errand) {
         return Standing::Due;
     }
     let pod = pod_name(pass, role, &node.facts.name, errand);
@@ -96,6 +106,9 @@ pub(super) fn launch(pass: &mut Pass, role: &str, node: &str, errand: &mut Erran
     if errand.tries > 0 {
         // A lagging watch must not be taken for a lost pod.
         pass.needs_live_view = true;
+        if may_be_uncreated(pass, role, node, errand) {
+            return pod_name(pass, role, node, errand);
+        }
         if role == INSTALLER && errand.setback.is_none() {
             pass.tell("InstallerRecreated", format!("{node}: the installer is gone, so it is created again"));
         }

@@ -45,6 +45,22 @@ fn the_operator_may_die_around_each_of_its_writes() {
 }
 
 #[test]
+fn an_operator_that_dies_after_every_write_of_status_still_gets_there() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1));
+    for _ in 0..12 {
+        story.until(|world| world.steps().first().is_none_or(|step| *step == Step::Reconcile(0)));
+        story.0.now = story.0.now + std::time::Duration::from_millis(100);
+        let writes = story.0.plan(0, &story.0.set, &story.0.cluster()).status != *story.0.status();
+        story.then(Interrupt(0, if writes { Mishap::LostReply } else { Mishap::None })).0.history.is_rough = true;
+    }
+    assert_eq!(
+        (story.0.machines[0].manifest.as_ref().unwrap().index(), story.count("InstallerRecreated")),
+        (Some(1), 0)
+    );
+}
+
+#[test]
 fn a_deleted_installer_is_back_within_a_second() {
     let mut story = settled(|_| {});
     story.then(Publish(1)).until(|world| !world.workers.is_empty()).then(DeleteWorker(0));
