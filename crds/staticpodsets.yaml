@@ -226,7 +226,7 @@ spec:
                     pattern: ^(100|[1-9]?[0-9])%$
                     x-kubernetes-int-or-string: true
                   maxUpdatedNodes:
-                    description: "A canary: at most this many nodes leave the stable revision, and later edits go to the same ones. A number or a percentage."
+                    description: "A canary: at most this many nodes leave the stable revision, and later edits go to the same ones. A number or a percentage. It does not limit a first install on empty nodes."
                     maximum: 1000000.0
                     minimum: 0.0
                     nullable: true

@@ -51,6 +51,7 @@ fn an_operator_that_dies_after_every_write_of_status_still_gets_there() {
     for _ in 0..12 {
         story.until(|world| world.steps().first().is_none_or(|step| *step == Step::Reconcile(0)));
         story.0.now = story.0.now + std::time::Duration::from_millis(100);
+        story.0.operators[0].watching_since = story.0.now;
         let writes = story.0.plan(0, &story.0.set, &story.0.cluster()).status != *story.0.status();
         story.then(Interrupt(0, if writes { Mishap::LostReply } else { Mishap::None })).0.history.is_rough = true;
     }
