@@ -109,7 +109,9 @@ impl Reconciler {
             self.ahead.clone_from(&written);
         }
         let (set, swapped) = (written.as_deref().unwrap_or(set), written.is_some());
-        let actions = plan.actions_given(set.status.as_ref()).to_vec();
+        // With no write there was no compare-and-swap to show that the claims are current.
+        let outdated = plan.needs_live_view && !swapped && !is_current(context, set).await?;
+        let actions = plan.actions_given(set.status.as_ref().filter(|_| !outdated)).to_vec();
         let Plan { status, events, wake, released, .. } = plan;
         if seen_at.elapsed() > PLAN_LIFETIME + Duration::from_millis(actions.len() as u64 * 10) {
             publish::events(context, set, events);
@@ -235,13 +237,14 @@ fn newly_failed(before: &Status, after: &Status) -> Vec<(String, Time)> {
     failing.filter_map(began).collect()
 }
 
-async fn tidy(context: &Context, set: &StaticPodSet, status: &Status, status_is_current: bool) -> Result<()> {
+async fn is_current(context: &Context, set: &StaticPodSet) -> Result<bool> {
+    Ok(ask(sets(context).get_metadata(set.name())).await?.resource_version() == set.resource_version())
+}
+
+async fn tidy(context: &Context, set: &StaticPodSet, status: &Status, just_written: bool) -> Result<()> {
     let surplus = store::surplus(context, set, status);
     // A status that is out of date would make the newest revision look like a surplus one.
-    if !surplus.is_empty()
-        && (status_is_current
-            || ask(sets(context).get_metadata(set.name())).await?.resource_version() == set.resource_version())
-    {
+    if !surplus.is_empty() && (just_written || is_current(context, set).await?) {
         for secret in surplus {
             store::delete(context, &secret).await?;
         }

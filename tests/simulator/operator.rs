@@ -127,7 +127,8 @@ impl World {
         }
 
         let mut actions = Vec::new();
-        for action in plan.actions_given(stored.status.as_ref()) {
+        let outdated = plan.needs_live_view && unchanged && conflict;
+        for action in plan.actions_given(stored.status.as_ref().filter(|_| !outdated)) {
             actions.push((action.clone(), checks::before_action(self, action)?));
         }
         match mishap {

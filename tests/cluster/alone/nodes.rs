@@ -102,7 +102,8 @@ fn a_node_replaced_mid_update_frees_its_claim_and_gets_the_latest_revision() {
 
     web.serves_everywhere("v2");
     assert_eq!(web.starts(node), ["v2"]);
-    assert_eq!(web.witness.most_down_at_once(), 1);
+    // While its Node is deleted, the machine is not one of the set's.
+    assert_eq!(web.witness.most_down_among(|index| NODES[index] != node), 1);
 }
 
 #[test]

@@ -83,7 +83,11 @@ impl Witness {
     }
 
     pub fn most_down_at_once(&self) -> usize {
-        let outages = self.outages();
+        self.most_down_among(|_| true)
+    }
+
+    pub fn most_down_among(&self, counts: impl Fn(usize) -> bool) -> usize {
+        let outages: Vec<_> = self.outages().into_iter().filter(|(node, ..)| counts(*node)).collect();
         let down_at = |moment| outages.iter().filter(|(_, from, to)| (*from..*to).contains(&moment)).count();
         outages.iter().map(|(_, from, _)| down_at(*from)).max().unwrap_or(0)
     }
