@@ -17,8 +17,8 @@ struct Scheduler<'p, 'a> {
     budget: Budget,
     attempts: usize,
     pulls: usize,
-    /// The latest revision has yet to run anywhere, and one node is about to try it.
-    scout_is_out: bool,
+    /// The nodes that have, or are about to have, the latest revision on trial.
+    scouts: usize,
     budget_is_spent: bool,
 }
 
@@ -31,16 +31,11 @@ enum Images {
 
 /// Returns whether a node is waiting for the budget.
 pub(super) fn schedule<'a>(pass: &mut Pass<'a>, rollout: &Rollout, members: &mut [Member<'a>]) -> bool {
-    let latest = pass.status.latest_revision;
     let mut scheduler = Scheduler {
         budget: Budget::new(pass, members),
         attempts: members.iter().filter(|member| member.counts() && member.takes_room()).count(),
         pulls: 0,
-        scout_is_out: members.iter().any(|member| {
-            member.counts()
-                && member.state.target_revision == latest
-                && member.digest() != member.state.digest.as_deref()
-        }),
+        scouts: members.iter().filter(|member| member.counts() && is_scout(pass, member)).count(),
         budget_is_spent: false,
         pass,
         rollout,
@@ -66,6 +61,10 @@ pub(super) fn schedule<'a>(pass: &mut Pass<'a>, rollout: &Rollout, members: &mut
         scheduler.tend(member);
     }
     scheduler.budget_is_spent
+}
+
+fn is_scout(pass: &Pass, member: &Member) -> bool {
+    member.state.target_revision == pass.status.latest_revision && member.digest() != member.state.digest.as_deref()
 }
 
 impl<'a> Scheduler<'_, 'a> {
@@ -133,18 +132,28 @@ impl<'a> Scheduler<'_, 'a> {
         if images == Images::Held || !self.within_budget(member) {
             return false;
         }
-        let untried = self.pass.latest_entry().is_some_and(|latest| latest.number == target.number && !latest.proven);
-        if untried && member.digest() != Some(&target.content.digest) {
-            if self.scout_is_out && !member.is_known_down(self.pass) {
+        if self.is_untried(target) && member.digest() != Some(&target.content.digest) {
+            if self.scouts > 0 && !member.is_known_down(self.pass) {
                 return false;
             }
-            self.scout_is_out = true;
+            self.scouts += 1;
         }
         if images == Images::Coming {
             // It keeps its place, so that the order does not depend on whose pull is quickest.
             self.budget.spend(member);
         }
         images == Images::Present
+    }
+
+    fn is_untried(&self, target: &Target) -> bool {
+        self.pass.latest_entry().is_some_and(|latest| latest.number == target.number && !latest.proven)
+    }
+
+    /// A node that was claimed for being down may have recovered since, and then waits for the scout.
+    fn may_still_try(&self, member: &Member, target: &Target) -> bool {
+        let recovered = member.state.attempt.as_ref().is_some_and(|attempt| !attempt.served)
+            && member.current_mirror().is_some_and(|mirror| mirror.ready);
+        !(recovered && self.is_untried(target) && self.scouts > 1)
     }
 
     /// The kubelet pulls only after the old pod has stopped, so a slow or failed pull is downtime.
@@ -232,7 +241,9 @@ impl<'a> Scheduler<'_, 'a> {
         let still_right = match task {
             Task::Inspect | Task::RollBack => true,
             Task::Create => target.is_some(),
-            Task::Replace | Task::Restart => target.is_some() && self.within_budget(member),
+            Task::Replace | Task::Restart => {
+                target.as_ref().is_some_and(|target| self.within_budget(member) && self.may_still_try(member, target))
+            }
             Task::Remove => matches!(member.role, Role::Leaving(_)) && self.may_remove(member),
         };
         if !still_right {

@@ -1,8 +1,5 @@
 //! The operator's own life: starting, stopping, upgrading, and having nothing to do.
 
-use std::io::Write;
-use std::path::PathBuf;
-
 use crate::support::*;
 
 const CLUSTER_OPERATOR_CRD: &str = "clusteroperators.config.openshift.io";
@@ -127,16 +124,12 @@ fn everything_else_works_without_the_cluster_operator_crd() {
 }
 
 #[test]
+#[ignore = "it needs a file of OpenShift's"]
 fn the_cluster_operator_is_valid_against_openshifts_own_crd() {
-    let sibling = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../shared/reference/clusteroperators.crd.yaml");
-    let Some(crd) = std::env::var_os("OPENSHIFT_CRD").map(PathBuf::from).or(sibling.exists().then_some(sibling)) else {
-        // Not `eprintln!`, which the test harness would hide.
-        _ = writeln!(std::io::stderr(), "NOT CHECKED: set OPENSHIFT_CRD to OpenShift's ClusterOperator CRD");
-        return;
-    };
+    let crd = std::env::var("OPENSHIFT_CRD").expect("OPENSHIFT_CRD should name a file with that CRD");
     let lab = lab_alone();
     remove_the_cluster_operator_crd(&lab);
-    lab.oc(&["create", "--filename", crd.to_str().unwrap()]);
+    lab.oc(&["create", "--filename", &crd]);
 
     let web = lab.set("openshift").on_one_node().with(json!({"version": "4.20"})).rolled_out("v1");
 

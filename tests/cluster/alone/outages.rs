@@ -23,8 +23,8 @@ fn a_slow_rollout_with_passing_faults_is_never_degraded_and_changes_version_last
     eventually("the version is 1", || reported.now().iter().any(|it| version(it) == "1"));
     let frozen = NODES.map(|node| web.freeze_installers(node));
     web.edit(json!({"paused": true}));
-    web.is_held("Paused");
     web.publish_with("v2", "sleep 3 & wait");
+    web.is_held("Paused");
     web.edit(json!({"version": "2", "paused": false}));
 
     let node = web.claimed_node();
