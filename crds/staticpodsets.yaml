@@ -64,6 +64,12 @@ spec:
                 maximum: 86400.0
                 minimum: 0.0
                 type: integer
+              drainGuard:
+                default: false
+                description: >-
+                  Make `kubectl drain` respect `strategy.maxUnavailable`, with a guard pod on
+                  each node.
+                type: boolean
               driftPolicy:
                 description: >-
                   What to do when our manifest is edited or deleted on a node. `Repair` puts it
@@ -86,6 +92,13 @@ spec:
                 - Adopt
                 - Require
                 type: string
+              liveVolumes:
+                description: "The ConfigMap and Secret volumes that are updated in place, with no revision and no restart: certificates. They go one node at a time, also while a rollout is held, and go back if the pod loses readiness."
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 128
+                type: array
               manifestPath:
                 description: >-
                   The manifest's path on a node; by default
@@ -212,11 +225,24 @@ spec:
                 type: integer
               strategy:
                 default:
+                  localFallback: false
                   maxUnavailable: 1
                   onFailure: Rollback
                   unavailableNodes: Wait
                 description: How a change moves across the nodes.
                 properties:
+                  group:
+                    description: >-
+                      Sets in one group take turns, and count a node as unavailable if any of their
+                      pods is.
+                    maxLength: 63
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  localFallback:
+                    default: false
+                    description: "For a pod that the node's way to the API depends on: the node undoes a change by itself, unless the operator confirms it in time."
+                    type: boolean
                   maxUnavailable:
                     default: 1
                     description: "How many nodes may be out of service at once, for whatever reason: a number, or a percentage that is rounded up."
@@ -364,6 +390,8 @@ spec:
                 strategy.maxUnavailable must be at least 1, because a static pod stops before
                 its successor starts; to hold a rollout, set paused
               rule: "type(self.strategy.maxUnavailable) == int ? self.strategy.maxUnavailable > 0 : self.strategy.maxUnavailable != '0%'"
+            - message: "strategy.localFallback undoes a change, which onFailure: Halt forbids; choose one of them"
+              rule: "!(self.strategy.localFallback && self.strategy.onFailure == 'Halt')"
           status:
             default:
               observedGeneration: -1
@@ -402,7 +430,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               inputs:
-                description: The ConfigMaps and Secrets that the latest revision is up to date with.
+                description: >-
+                  The ConfigMaps and Secrets that the latest revision and the live volumes are up
+                  to date with.
                 items:
                   properties:
                     kind:
@@ -431,12 +461,46 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              live:
+                description: The content of the live volumes.
+                nullable: true
+                properties:
+                  failure:
+                    description: The latest content made a pod unready, so it goes no further.
+                    nullable: true
+                    properties:
+                      message:
+                        description: The details, and the next step.
+                        type: string
+                      reason:
+                        description: One word, which the troubleshooting page explains.
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                  latest:
+                    description: Names the content that every node should have.
+                    type: string
+                  stable:
+                    description: >-
+                      The last content that reached every node. A node that joins after a failure
+                      gets it.
+                    nullable: true
+                    type: string
+                required:
+                - latest
+                type: object
               nodes:
                 description: The nodes, by name.
                 items:
                   properties:
                     attempt:
                       description: "Internal: the work in progress."
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    blocker:
+                      description: "Internal: a file that forbids writing to the node."
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     currentRevision:
@@ -449,10 +513,6 @@ spec:
                       description: Names the files that the node last ran well, which a rollback returns to.
                       nullable: true
                       type: string
-                    duplicate:
-                      description: "Internal: another file that stands in the manifest's way."
-                      type: object
-                      x-kubernetes-preserve-unknown-fields: true
                     failure:
                       description: The latest revision failed here, which stops the rollout.
                       nullable: true
@@ -488,6 +548,10 @@ spec:
                       - retryAt
                       - revision
                       type: object
+                    live:
+                      description: Names the files in the node's live volumes.
+                      nullable: true
+                      type: string
                     manifest:
                       description: >-
                         The marker of our manifest on the node, or else Absent, Foreign, Edited or
@@ -614,6 +678,11 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              turn:
+                description: "Internal: since when the set has wanted its turn in its group."
+                format: date-time
+                nullable: true
+                type: string
               version:
                 description: "`spec.version`, or else the revision's number. It changes only when no older pod is left."
                 nullable: true

@@ -20,7 +20,20 @@ enum Command {
     Install {
         #[arg(long, env = node::ORDER_VARIABLE)]
         order: String,
+        #[arg(long, env = node::FALLBACK_VARIABLE)]
+        fallback: Option<String>,
     },
+    /// Undo a change that is not confirmed in time. Installers run this as a static pod.
+    #[command(hide = true)]
+    Fallback {
+        #[arg(long, env = node::ORDER_VARIABLE)]
+        place: String,
+        #[arg(long)]
+        node: String,
+    },
+    /// Do nothing until stopped. This is a drain guard's process.
+    #[command(hide = true)]
+    Guard,
     /// Write the CustomResourceDefinitions into a folder.
     Crds { folder: PathBuf },
 }
@@ -28,7 +41,11 @@ enum Command {
 pub fn operator_main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(options) => controller::run(options),
-        Command::Install { order } => return node::run(&order),
+        Command::Install { order, fallback } => return node::install(&order, fallback.as_deref()),
+        Command::Fallback { place, node } => node::fallback(&place, &node),
+        Command::Guard => loop {
+            std::thread::park();
+        },
         Command::Crds { folder } => write_crds(&folder),
     };
     result.map_or_else(

@@ -32,6 +32,8 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
 - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+# For drainGuard.
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -32,6 +32,12 @@ pub struct Attempt {
     /// The outgoing pod's grace period, in seconds.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grace: u32,
+    /// The content of the live volumes that is on trial under a serving pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<String>,
+    /// The node awaits a confirmation, and from about this time may have undone the change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Time>,
     #[serde(flatten)]
     pub phase: Phase,
 }
@@ -85,7 +91,7 @@ pub struct Pull {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Duplicate {
+pub struct Blocker {
     pub file: String,
     pub looks: u32,
     pub looked: Time,

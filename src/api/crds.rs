@@ -53,6 +53,10 @@ fn static_pod_set() -> Value {
             "type(self.strategy.maxUnavailable) == int ? self.strategy.maxUnavailable > 0 : self.strategy.maxUnavailable != '0%'",
             "strategy.maxUnavailable must be at least 1, because a static pod stops before its successor starts; to hold a rollout, set paused"
         ),
+        rule(
+            "!(self.strategy.localFallback && self.strategy.onFailure == 'Halt')",
+            "strategy.localFallback undoes a change, which onFailure: Halt forbids; choose one of them"
+        ),
     ]);
     crd
 }

@@ -6,11 +6,13 @@ pub const OPERATOR: &str = "static-pod-operator";
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const COMPONENT: &str = "app.kubernetes.io/component";
-/// On installers, pullers and revision Secrets.
+/// On installers, pullers, guards and revision Secrets.
 pub const SET: &str = "staticpod.dev/set";
 pub const SET_UID: &str = "staticpod.dev/set-uid";
 /// On installers: the [`Task`](super::Task).
 pub const ACTION: &str = "staticpod.dev/action";
+/// On drain guards: "true" while the node's static pod is known to be serving.
+pub const SERVING: &str = "staticpod.dev/serving";
 /// On static pods. It differs from [`SET`], so that no clean-up of installers selects them.
 pub const STATIC_POD: &str = "staticpod.dev/static-pod";
 
@@ -34,6 +36,19 @@ pub fn home(set: &str) -> PathBuf {
 /// The folder that holds one content's volumes, relative to [`home`].
 pub fn volumes(digest: &str) -> PathBuf {
     Path::new("contents").join(digest).join("volumes")
+}
+
+/// The folder that holds the live volumes, relative to [`home`].
+pub const LIVE: &str = "live";
+
+/// While this file exists, nothing is written to the node.
+pub fn hold(set: &str) -> PathBuf {
+    home(set).join("hold")
+}
+
+/// No set's name has a dot, so no set's pod has this name.
+pub fn fallback_pod(set: &str) -> String {
+    format!("{set}.fallback")
 }
 
 /// The name that the kubelet gives the static pod and its mirror.

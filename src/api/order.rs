@@ -17,11 +17,21 @@ pub enum Task {
     Restart,
     RollBack,
     Remove,
+    /// Call the local fallback off.
+    Confirm,
+    /// Update the live volumes.
+    Refresh,
+    /// Put their earlier content back.
+    Revert,
 }
 
 impl Task {
     pub fn disrupts(self) -> bool {
-        !matches!(self, Self::Inspect | Self::Create)
+        self.stops_the_pod() || matches!(self, Self::Refresh | Self::Revert)
+    }
+
+    pub fn stops_the_pod(self) -> bool {
+        matches!(self, Self::Replace | Self::Restart | Self::RollBack | Self::Remove)
     }
 }
 
@@ -32,7 +42,7 @@ pub struct Fence {
     pub id: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Order {
     pub set: String,
@@ -44,15 +54,26 @@ pub struct Order {
     pub over: Permit,
     /// The content that a rollback would need.
     pub keep: Option<String>,
+    /// The mounted content of the live volumes. An install writes only those that the node lacks.
+    pub live: Option<Content>,
+    /// The node undoes the change unless it is confirmed within so many seconds.
+    pub fallback: Option<u32>,
 }
 
+/// What one node should have.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Content {
+    pub digest: String,
+    pub values: Values,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Goal {
+    #[default]
     Inspect,
-    /// The mounted revision, with these values.
+    /// The mounted revision.
     Install {
-        digest: String,
-        values: Values,
+        content: Content,
         restart: bool,
     },
     /// Content that is on the node already, so that no Secret is needed.
@@ -60,6 +81,20 @@ pub enum Goal {
         digest: String,
     },
     Remove,
+    Confirm,
+    Refresh,
+    /// Live content that is on the node already.
+    Revert {
+        digest: String,
+    },
+    /// The local fallback's own order: undo the change that is on trial.
+    Undo {
+        account: String,
+    },
+    /// Its next, for a kubelet that will not replace pods. The UID is the failed pod's.
+    StandIn {
+        uid: Option<String>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -96,12 +131,36 @@ impl Permit {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Report {
     /// The node is fenced at this attempt, and this is what it has now.
-    Done {
-        found: Found,
-        /// The path of a file that stands in the manifest's way.
-        duplicate: Option<String>,
-    },
+    Done(Survey),
     /// The node has seen this later attempt.
     Fenced(i64),
     Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Survey {
+    pub found: Found,
+    /// The path of a file that forbids writing: a hold, or one that would fight with the manifest.
+    pub blocker: Option<String>,
+    /// The digest of the live volumes.
+    pub live: Option<String>,
+    pub fallback: Fallback,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Fallback {
+    #[default]
+    Idle,
+    Armed,
+    /// It has undone this content, and nothing has been changed since.
+    Undone {
+        digest: String,
+        account: String,
+    },
+}
+
+impl From<Found> for Survey {
+    fn from(found: Found) -> Self {
+        Self { found, blocker: None, live: None, fallback: Fallback::Idle }
+    }
 }

@@ -20,12 +20,13 @@ reasons! {
     Paused, Halted, Canary, NodesSkipped, Invalid,
     // Why there is no new revision.
     InvalidSpec, InputMissing, TooLarge, PodRefused, RevisionNotFound,
-    // Why a revision failed.
-    RevisionFailed, ManifestNotPickedUp,
+    // Why a change failed.
+    RevisionFailed, ManifestNotPickedUp, FellBack, LiveUpdateFailed,
     // Faults of one node, which may pass.
     ImagePullFailed, InstallerDenied, InstallerFailed, InstallerDisappearing, InstallerStuck,
     NodeNotReady, NodeCordoned, PodNotReady, MirrorPodMissing, NodeValueInvalid, DoesNotFit,
     ForeignManifest, AwaitingManifest, DuplicateManifest, ManifestDrifted, NameCollision, RemovalBlocked,
+    NodeHeld, GroupBlocked,
 }
 
 impl fmt::Display for Reason {

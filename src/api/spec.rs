@@ -74,6 +74,13 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128), inner(length(max = 63)))]
     pub rendered_volumes: Vec<String>,
+    /// The ConfigMap and Secret volumes that are updated in place, with no revision and no restart: certificates. They go one node at a time, also while a rollout is held, and go back if the pod loses readiness.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 128), inner(length(max = 63)))]
+    pub live_volumes: Vec<String>,
+    /// Make `kubectl drain` respect `strategy.maxUnavailable`, with a guard pod on each node.
+    #[serde(default)]
+    pub drain_guard: bool,
     /// How a change moves across the nodes.
     #[serde(default)]
     pub strategy: Strategy,
@@ -95,6 +102,12 @@ pub struct Strategy {
     pub max_updated_nodes: Option<Amount>,
     /// `Rollback` returns a node whose new pod fails to the files that it last ran well. `Halt` leaves it, for changes that cannot be undone. Either stops the rollout.
     pub on_failure: OnFailure,
+    /// Sets in one group take turns, and count a node as unavailable if any of their pods is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub group: Option<String>,
+    /// For a pod that the node's way to the API depends on: the node undoes a change by itself, unless the operator confirms it in time.
+    pub local_fallback: bool,
 }
 
 impl Default for Strategy {
@@ -105,6 +118,8 @@ impl Default for Strategy {
             skip_nodes: Vec::new(),
             max_updated_nodes: None,
             on_failure: OnFailure::default(),
+            group: None,
+            local_fallback: false,
         }
     }
 }

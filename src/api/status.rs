@@ -1,6 +1,6 @@
 //! What the operator knows. Every decision is kept here, never only in memory.
 
-use super::{Attempt, Cause, Duplicate, Errand, Manifest, Phase, Pull, Reason, Time};
+use super::{Attempt, Blocker, Cause, Errand, Manifest, Phase, Pull, Reason, Time};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,7 +24,10 @@ pub struct Status {
     /// The stored revisions, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revisions: Vec<RevisionEntry>,
-    /// The ConfigMaps and Secrets that the latest revision is up to date with.
+    /// The content of the live volumes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<LiveStatus>,
+    /// The ConfigMaps and Secrets that the latest revision and the live volumes are up to date with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<Input>,
     /// The nodes, by name.
@@ -46,6 +49,21 @@ pub struct Status {
     /// Internal: the number of nodes when deselection began, which a percentage in `minAvailable` refers to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_before_removal: Option<u32>,
+    /// Internal: since when the set has wanted its turn in its group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct LiveStatus {
+    /// Names the content that every node should have.
+    pub latest: String,
+    /// The last content that reached every node. A node that joins after a failure gets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stable: Option<String>,
+    /// The latest content made a pod unready, so it goes no further.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Cause>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -93,6 +111,9 @@ pub struct NodeStatus {
     /// Names the files that the node last ran well, which a rollback returns to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// Names the files in the node's live volumes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<String>,
     /// The revision that the node is getting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target_revision: Option<u32>,
@@ -111,10 +132,10 @@ pub struct NodeStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "internal")]
     pub pull: Option<Pull>,
-    /// Internal: another file that stands in the manifest's way.
+    /// Internal: a file that forbids writing to the node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "internal")]
-    pub duplicate: Option<Duplicate>,
+    pub blocker: Option<Blocker>,
     /// A requested restart is still to come.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restart: bool,
@@ -214,6 +235,15 @@ impl Status {
     pub fn revisions_in_use(&self) -> BTreeSet<u32> {
         let of_nodes = self.nodes.iter().flat_map(|node| [node.current_revision, node.target_revision]);
         of_nodes.chain([self.latest_revision, self.stable_revision]).flatten().collect()
+    }
+
+    /// The names of all that has a Secret: revisions, and the content of the live volumes.
+    pub fn stored(&self) -> impl Iterator<Item = &String> {
+        self.revisions.iter().map(|entry| &entry.name).chain(self.live_in_use())
+    }
+
+    pub fn live_in_use(&self) -> impl Iterator<Item = &String> {
+        self.live.iter().flat_map(|live| live.stable.iter().chain([&live.latest]))
     }
 
     pub fn revision(&self, number: u32) -> Option<&RevisionEntry> {

@@ -23,10 +23,13 @@ pub struct Summary<'a> {
     pub pending: usize,
     pub hold: Option<Hold>,
     pub refusal: Option<Cause>,
+    pub live_failure: Option<Cause>,
     pub failures: Vec<(&'a str, &'a Failure)>,
     /// Each with whether it has lasted long enough for Degraded.
     pub problems: Vec<(&'a str, &'a Cause, bool)>,
     pub budget_is_spent: bool,
+    /// Another set of the group, which is at work.
+    pub waits_for: Option<String>,
 }
 
 pub struct Hold {
@@ -93,13 +96,17 @@ fn waiting(summary: &Summary, spread: &str) -> String {
     let mut lines = vec![spread.to_owned()];
     lines.extend(summary.hold.iter().map(|hold| hold.why.clone()));
     lines.extend(summary.problems.iter().take(NAMED).map(|(node, cause, _)| format!("{node}: {cause}")));
+    lines.extend(summary.waits_for.clone());
     lines.extend(way_past(summary));
     lines.join("\n")
 }
 
 fn way_past(summary: &Summary) -> Option<String> {
     let in_the_way = |cause: &Cause| {
-        !matches!(cause.reason, Reason::ImagePullFailed | Reason::DoesNotFit | Reason::NodeValueInvalid)
+        !matches!(
+            cause.reason,
+            Reason::ImagePullFailed | Reason::DoesNotFit | Reason::NodeValueInvalid | Reason::GroupBlocked
+        )
     };
     let nodes: Vec<_> =
         summary.problems.iter().filter(|(_, cause, _)| in_the_way(cause)).map(|(node, ..)| *node).collect();
@@ -143,6 +150,7 @@ fn degraded(summary: &Summary) -> Verdict {
                 .map(|(node, failure)| format!("NodeInstallerDegraded: {node}: {}", failure.cause)),
         );
     }
+    lines.extend(summary.live_failure.iter().map(|failure| format!("NodeInstallerDegraded: {failure}")));
     let lasting: Vec<_> = summary.problems.iter().filter(|(.., lasted)| *lasted).take(NAMED).collect();
     lines.extend(lasting.iter().map(|(node, cause, _)| format!("{}: {node}: {cause}", area(cause.reason))));
     lines
@@ -151,6 +159,7 @@ fn degraded(summary: &Summary) -> Verdict {
         .refusal
         .as_ref()
         .or(summary.failures.first().map(|(_, failure)| &failure.cause))
+        .or(summary.live_failure.as_ref())
         .or(lasting.first().map(|(_, cause, _)| *cause));
     (first.is_some(), first.map_or(Reason::AsExpected, |cause| cause.reason), lines.join("\n"))
 }

@@ -58,6 +58,8 @@ pub(super) struct Cache {
     pub secrets: Table<Stamp>,
     pub config_maps: Table<Stamp>,
     pub namespaces: Table<Stamp>,
+    /// The drain guards' disruption budgets: the owner's UID, and `minAvailable`.
+    pub budgets: Table<(String, usize)>,
     /// Never filled on a cluster without the CRD.
     pub operators: Table<Operator>,
     pub leading: bool,
@@ -81,6 +83,7 @@ impl Cache {
             && self.sets.filled
             && self.nodes.filled
             && self.pods.filled
+            && self.budgets.filled
             && stamps.iter().all(|table| table.filled)
     }
 
@@ -92,6 +95,15 @@ impl Cache {
     pub fn stir_all(&mut self) {
         self.stir_sets(|_| true);
         self.stirred.extend(self.pods.rows.values().filter_map(PodView::worker_of).map(String::from));
+    }
+
+    /// A set in a group depends on sets that it cannot name ahead, so any news is also its news.
+    pub fn take_stirred(&mut self) -> BTreeSet<String> {
+        if !self.stirred.is_empty() {
+            let sets = self.sets.rows.values().filter_map(|view| view.set.as_ref().ok());
+            self.stirred.extend(sets.filter(|set| set.spec.strategy.group.is_some()).map(|set| set.name().into()));
+        }
+        std::mem::take(&mut self.stirred)
     }
 }
 

@@ -3,10 +3,12 @@
 mod admission;
 mod cache;
 mod client;
+mod guards;
 mod health;
 mod kubelet_words;
 mod lease;
 mod observe;
+mod pods;
 mod publish;
 mod reconcile;
 mod store;
@@ -84,7 +86,7 @@ async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
     };
     tokio::select! {
         result = health::serve(listener, shared.clone()) => result?,
-        () = watches::watch_all(&client, &shared) => {}
+        () = watches::watch_all(&client, &options.namespace, &shared) => {}
         () = lead => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}

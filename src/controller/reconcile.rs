@@ -5,7 +5,7 @@ use super::{
     admission::Admission,
     cache::key,
     client::{Result, ask, ask_unless, post},
-    entropy,
+    entropy, guards,
     observe::{self, Horizon},
     publish,
     store::{self, Store},
@@ -14,8 +14,8 @@ use super::{
     workers,
 };
 use crate::{
-    api::{Phase, Reason, Removal, StaticPodSet, Status, Time, names},
-    rollout::{self, Action, Cluster, Observation, Plan},
+    api::{Phase, Reason, Removal, StaticPodSet, Status, Time, names, one_line},
+    rollout::{self, Action, Cluster, Observation, Peer, Plan},
 };
 use futures::StreamExt;
 use kube::{
@@ -28,7 +28,6 @@ use tokio::time::Instant;
 
 /// A plan that is older than this was made before we were frozen or held up.
 const PLAN_LIFETIME: Duration = Duration::from_secs(5);
-const PARALLEL_ACTIONS: usize = 16;
 /// The kubelet may complain of a pod a little before we hear that its manifest is in place.
 const REMARK_LEAD_MILLISECONDS: i64 = 3000;
 
@@ -43,6 +42,8 @@ pub(super) struct Reconciler {
     admission: Admission,
     store: Store,
     denied: BTreeMap<String, String>,
+    /// Why the API refuses the drain guards.
+    unguarded: Option<String>,
 }
 
 pub(super) enum Next {
@@ -112,11 +113,15 @@ impl Reconciler {
         // With no write there was no compare-and-swap to show that the claims are current.
         let outdated = plan.needs_live_view && !swapped && !is_current(context, set).await?;
         let actions = plan.actions_given(set.status.as_ref().filter(|_| !outdated)).to_vec();
-        let Plan { status, events, wake, released, .. } = plan;
+        let Plan { status, events, guards, wake, released, .. } = plan;
         if seen_at.elapsed() > PLAN_LIFETIME + Duration::from_millis(actions.len() as u64 * 10) {
             publish::events(context, set, events);
             return Ok(Some(Duration::ZERO));
         }
+        // A claimed node's guard stops counting before its installer exists.
+        let guarded = guards::sync(context, set, guards.as_ref()).await;
+        let refusal = guarded.as_ref().err().and_then(|error| error.verdict());
+        self.unguarded = refusal.map(|why| one_line(&format!("spec.drainGuard: the API refuses a guard: {why}"), 600));
         let newly_denied = self.act(context, set, &actions).await;
         if swapped || released {
             publish::events(context, set, events);
@@ -127,6 +132,7 @@ impl Reconciler {
         if !deleting {
             tidy(context, set, &status, swapped).await?;
         }
+        guarded?;
         let behind = !self.horizon.is_reached_by(&context.shared.lock());
         let waits = [
             wake.map(|wake| wake.since(Time::now())),
@@ -146,14 +152,22 @@ impl Reconciler {
             Ok(revision) => self.admission.judge(context, set, revision, &observe::cached(context, set)).await?,
             Err(_) => Default::default(),
         };
-        let plan_on = |cluster: &Cluster| {
+        let plan_on = |cluster: &Cluster, peers: &[Peer]| {
             let observation = Observation {
                 set,
                 wanted: verdict.refusal.clone().map_or_else(|| wanted.revision.clone(), Err),
+                live: wanted.live.clone(),
                 inputs: wanted.inputs.clone(),
-                warnings: verdict.warnings.iter().cloned().chain(publish::conflict(context, set)).collect(),
+                warnings: verdict
+                    .warnings
+                    .iter()
+                    .cloned()
+                    .chain(publish::conflict(context, set))
+                    .chain(self.unguarded.clone())
+                    .collect(),
                 stored: &self.store.revisions,
                 cluster,
+                peers,
                 denied: &self.denied,
                 watching_since: self.identity.1,
                 entropy: entropy(),
@@ -163,19 +177,20 @@ impl Reconciler {
         let recheck = verdict.expires.map(|expiry| expiry.saturating_duration_since(Instant::now()));
 
         let cache_will_do = self.horizon.is_reached_by(&context.shared.lock());
-        if let Some(plan) =
-            cache_will_do.then(|| plan_on(&observe::cached(context, set))).filter(|plan| !plan.needs_live_view)
+        if let Some(plan) = cache_will_do
+            .then(|| plan_on(&observe::cached(context, set), &observe::cached_peers(context, set)))
+            .filter(|plan| !plan.needs_live_view)
         {
             return Ok((plan, Instant::now(), recheck));
         }
-        let (mut cluster, horizon) = observe::live(context, set).await?;
+        let (mut cluster, peers, horizon) = observe::live(context, set).await?;
         let seen_at = Instant::now();
-        let mut plan = plan_on(&cluster);
+        let mut plan = plan_on(&cluster, &peers);
         for (node, since) in newly_failed(&before, &plan.status) {
             cluster.remarks.extend(observe::remark(context, set, &node, since).await.map(|remark| (node, remark)));
         }
         if !cluster.remarks.is_empty() {
-            plan = plan_on(&cluster);
+            plan = plan_on(&cluster, &peers);
         }
         self.horizon = horizon;
         Ok((plan, seen_at, recheck))
@@ -184,7 +199,7 @@ impl Reconciler {
     /// Returns whether the API refused a worker, which the planner must hear of.
     async fn act(&mut self, context: &Context, set: &StaticPodSet, actions: &[Action]) -> Result<bool> {
         let performing: Vec<_> = actions.iter().map(|action| workers::perform(context, set, action)).collect();
-        let results: Vec<_> = futures::stream::iter(performing).buffered(PARALLEL_ACTIONS).collect().await;
+        let results: Vec<_> = futures::stream::iter(performing).buffered(workers::AT_ONCE).collect().await;
         let mut outcome = Ok(false);
         for (action, result) in actions.iter().zip(results) {
             let Err(error) = result else { continue };
@@ -252,13 +267,13 @@ async fn tidy(context: &Context, set: &StaticPodSet, status: &Status, just_writt
     publish::cluster_operator(context, set, status).await
 }
 
-/// Deletes the workers of a set that is gone, which orphaning would leave behind.
+/// Deletes the workers and guards of a set that is gone, which orphaning would leave behind.
 async fn sweep(context: &Context, name: &str) -> Result<()> {
     let workers = observe::workers_of(context, name, &context.shared.lock().pods.rows);
     for (pod, _) in workers.iter().filter(|(_, worker)| !worker.deleting) {
         workers::delete(context, pod).await?;
     }
-    Ok(())
+    guards::remove(context, name).await
 }
 
 /// For a spec that the CRD admits and we cannot read, as when the CRD is newer than we are.

@@ -87,10 +87,15 @@ impl Store {
 
     pub async fn load_those_in_use(&mut self, context: &Context, set: &StaticPodSet, status: &Status) -> Result<()> {
         let in_use = status.revisions_in_use();
-        let names: Vec<_> =
-            status.revisions.iter().filter(|entry| in_use.contains(&entry.number)).map(|entry| &entry.name).collect();
+        let names: Vec<_> = status
+            .revisions
+            .iter()
+            .filter(|entry| in_use.contains(&entry.number))
+            .map(|entry| &entry.name)
+            .chain(status.live_in_use())
+            .collect();
         self.revisions.retain(|name, _| names.contains(&name));
-        self.unreadable.retain(|name, _| status.revisions.iter().any(|entry| entry.name == *name));
+        self.unreadable.retain(|name, _| status.stored().any(|stored| stored == name));
         for name in names {
             self.load(context, set, name).await?;
         }
@@ -99,8 +104,7 @@ impl Store {
 
     /// Called before the status is written, so that status never names a revision that is not stored.
     pub async fn save(&self, context: &Context, set: &StaticPodSet, status: &Status) -> Result<()> {
-        for (name, revision) in
-            self.revisions.iter().filter(|(name, _)| status.revisions.iter().any(|entry| entry.name == **name))
+        for (name, revision) in self.revisions.iter().filter(|(name, _)| status.stored().any(|stored| stored == *name))
         {
             let secret = names::revision_secret(name, set.id());
             if cached_version(context, &secret).is_none() {
@@ -115,8 +119,7 @@ impl Store {
 
 /// The Secrets under the set's name that its status does not list, an earlier set's included.
 pub(super) fn surplus(context: &Context, set: &StaticPodSet, status: &Status) -> Vec<String> {
-    let listed =
-        |secret: &String| status.revisions.iter().any(|entry| names::revision_secret(&entry.name, set.id()) == *secret);
+    let listed = |secret: &String| status.stored().any(|name| names::revision_secret(name, set.id()) == *secret);
     let cache = context.shared.lock();
     let candidates = cache.secrets.rows.range(key(&context.namespace, set.name())..);
     candidates

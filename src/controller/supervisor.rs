@@ -15,7 +15,7 @@ pub(super) async fn supervise(context: Arc<Context>) {
     let mut tasks = JoinSet::new();
     let mut running = BTreeMap::new();
     loop {
-        let stirred = std::mem::take(&mut context.shared.lock().stirred);
+        let stirred = context.shared.lock().take_stirred();
         for name in stirred {
             let (_, bell) = running.entry(name.clone()).or_insert_with(|| {
                 let bell = Arc::new(Notify::new());

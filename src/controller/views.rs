@@ -91,6 +91,16 @@ pub(super) fn node(core::Node { metadata, spec, status }: core::Node) -> Node {
 pub(super) enum PodView {
     Mirror(Arc<Mirror>),
     Worker { set: String, worker: Arc<Worker> },
+    Guard { set: String, guard: GuardView },
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct GuardView {
+    pub set_uid: String,
+    pub serving: bool,
+    pub deleting: bool,
+    /// Its node has turned it away, or stopped it for good.
+    pub ended: bool,
 }
 
 impl PodView {
@@ -106,6 +116,12 @@ impl PodView {
         let state = match label(names::COMPONENT)?.as_str() {
             "installer" => installer(status, deleting),
             "puller" => puller(status),
+            "guard" => {
+                let serving = label(names::SERVING).is_some_and(|value| value == "true");
+                let ended = matches!(status.phase.as_deref(), Some("Failed" | "Succeeded"));
+                let guard = GuardView { set_uid: label(names::SET_UID)?, serving, deleting, ended };
+                return Some(Self::Guard { set: label(names::SET)?, guard });
+            }
             _ => return None,
         };
         Some(Self::Worker {
@@ -115,7 +131,7 @@ impl PodView {
     }
 
     pub fn worker_of(&self) -> Option<&str> {
-        if let Self::Worker { set, .. } = self { Some(set) } else { None }
+        if let Self::Worker { set, .. } | Self::Guard { set, .. } = self { Some(set) } else { None }
     }
 }
 
@@ -151,6 +167,13 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
         crash_looping: containers(status).any(crashes),
         complaint: refusal.or_else(|| containers(status).find_map(words::complaint)),
         grace: spec.termination_grace_period_seconds.unwrap_or(30).try_into().unwrap_or(u32::MAX),
+        probing: spec
+            .containers
+            .iter()
+            .filter_map(|container| container.readiness_probe.as_ref())
+            .map(probing)
+            .max()
+            .unwrap_or(0),
         images: spec
             .init_containers
             .iter()
@@ -160,6 +183,13 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
             .filter_map(|container| container.image.clone())
             .collect(),
     })
+}
+
+/// The API has filled in the defaults.
+fn probing(probe: &core::Probe) -> u32 {
+    let [period, timeout, failures] = [probe.period_seconds, probe.timeout_seconds, probe.failure_threshold]
+        .map(|field| field.unwrap_or(0).unsigned_abs());
+    period.max(timeout).saturating_mul(failures.saturating_add(1))
 }
 
 fn installer(status: &PodStatus, deleting: bool) -> WorkerState {

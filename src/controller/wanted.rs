@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{Cause, Input, Reason, StaticPodSet, names},
-    revision::{self, Inputs, Revision, Snapshot, Source, SourceKind},
+    revision::{self, DigestKey, Inputs, Revision, Snapshot, Source, SourceKind},
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
@@ -24,6 +24,7 @@ const SETTLE: Duration = Duration::from_millis(150);
 #[derive(Clone)]
 pub(super) struct Wanted {
     pub revision: std::result::Result<Arc<Revision>, Cause>,
+    pub live: Option<Arc<Revision>>,
     pub inputs: Vec<Input>,
 }
 
@@ -35,33 +36,35 @@ pub(super) struct Resolver(Option<(Fingerprint, Wanted)>);
 
 impl Resolver {
     pub async fn resolve(&mut self, context: &Context, set: &StaticPodSet, store: &mut Store) -> Result<Wanted> {
-        let mut wanted = self.of_template(context, set).await?;
-        // A re-created set has no history, but may be pinned to what its template gives.
-        if let Some(pin) = &set.spec.pinned_revision
-            && !wanted.revision.as_ref().is_ok_and(|revision| revision.name == *pin)
-        {
-            let listed = set.status.iter().flat_map(|status| &status.revisions).any(|entry| entry.name == *pin);
-            let stored = if listed { store.load(context, set, pin).await? } else { None };
-            let message = format!(
-                "spec.pinnedRevision: {pin} is not stored; choose a name from status.revisions, or remove the field"
-            );
-            wanted = Wanted {
-                revision: stored.ok_or_else(|| Cause::new(Reason::RevisionNotFound, message)),
-                inputs: Vec::new(),
-            };
-        }
-        if let Ok(revision) = &wanted.revision {
+        let listed =
+            |pin: &&String| set.status.iter().flat_map(|status| &status.revisions).any(|entry| entry.name == **pin);
+        let pinned = match set.spec.pinned_revision.as_ref().filter(listed) {
+            Some(pin) => store.load(context, set, pin).await?,
+            None => None,
+        };
+        let wanted = self.with_todays_inputs(context, set, pinned).await?;
+        for revision in wanted.revision.iter().chain(&wanted.live) {
             store.revisions.insert(revision.name.clone(), revision.clone());
         }
         Ok(wanted)
     }
 
-    async fn of_template(&mut self, context: &Context, set: &StaticPodSet) -> Result<Wanted> {
-        let sources = revision::sources(&set.spec.template)
-            .ok()
-            .filter(|_| names::is_dns_label(set.pod_namespace()))
-            .unwrap_or_default();
-        if let Some((known, wanted)) = &self.0 {
+    async fn with_todays_inputs(
+        &mut self,
+        context: &Context,
+        set: &StaticPodSet,
+        pinned: Option<Arc<Revision>>,
+    ) -> Result<Wanted> {
+        let sources = match &pinned {
+            // Its other files are stored with it.
+            Some(pinned) => {
+                revision::sources(&pinned.snapshot().template, |name| pinned.snapshot().live_volumes.contains(name))
+            }
+            None => revision::sources(&set.spec.template, |_| true),
+        };
+        let sources = sources.ok().filter(|_| names::is_dns_label(set.pod_namespace())).unwrap_or_default();
+        // A pinned revision that could not be read before may have come back.
+        if let Some((known, wanted)) = self.0.as_ref().filter(|(_, wanted)| pinned.is_none() || !is_unstored(wanted)) {
             if *known == fingerprint(context, set, &sources) {
                 return Ok(wanted.clone());
             }
@@ -76,9 +79,32 @@ impl Resolver {
             inputs.push(Input { kind: format!("{:?}", source.kind), name: source.name.clone(), resource_version });
             available.extend(keys.map(|keys| (source, keys)));
         }
-        let revision =
-            Snapshot::take(set, &available).and_then(|snapshot| Revision::new(snapshot, &context.key)).map(Arc::new);
-        Ok(self.0.insert((fingerprint, Wanted { revision, inputs })).1.clone())
+        let both = pinned.map_or_else(|| of_template(set, &available, &context.key), Ok).and_then(|revision| {
+            let live =
+                revision.snapshot().live(&available)?.map(|live| Revision::new(live, &context.key)).transpose()?;
+            Ok((revision, live.map(Arc::new)))
+        });
+        let live = both.as_ref().ok().and_then(|(_, live)| live.clone());
+        let wanted = Wanted { revision: both.map(|(revision, _)| revision), live, inputs };
+        Ok(self.0.insert((fingerprint, wanted)).1.clone())
+    }
+}
+
+fn is_unstored(wanted: &Wanted) -> bool {
+    wanted.revision.as_ref().is_err_and(|cause| cause.reason == Reason::RevisionNotFound)
+}
+
+fn of_template(set: &StaticPodSet, available: &Inputs, key: &DigestKey) -> std::result::Result<Arc<Revision>, Cause> {
+    let revision = Snapshot::take(set, available).and_then(|snapshot| Revision::new(snapshot, key)).map(Arc::new);
+    match &set.spec.pinned_revision {
+        // A re-created set has no history, but may be pinned to what its template gives.
+        Some(pin) if !revision.as_ref().is_ok_and(|revision| revision.name == *pin) => {
+            let message = format!(
+                "spec.pinnedRevision: {pin} is not stored; choose a name from status.revisions, or remove the field"
+            );
+            Err(Cause::new(Reason::RevisionNotFound, message))
+        }
+        _ => revision,
     }
 }
 

@@ -3,11 +3,15 @@
 use super::{
     cache::{Cache, Key, Operator, Shared, Stamp, Table},
     client::Error,
+    guards,
     views::{self, PodView, SetView},
 };
 use crate::api::{ClusterOperator, StaticPodSet, Time, names};
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, Pod, Secret};
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Namespace, Node, Pod, Secret},
+    policy::v1::PodDisruptionBudget,
+};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, PartialObjectMeta},
@@ -17,8 +21,8 @@ use kube::{
 use serde::de::DeserializeOwned;
 use std::{fmt::Debug, pin::pin, sync::Arc, time::Duration};
 
-/// kube replaces a watch that is silent for 5 s longer than this.
-const WATCH_SECONDS: u32 = 20;
+/// kube replaces a watch that is silent for 5 s longer than this, which is how a dead one is noticed.
+const WATCH_SECONDS: u32 = 5;
 /// A Secret's metadata can hold all of its content, in an annotation.
 const PAGE_SIZE: u32 = 100;
 
@@ -30,7 +34,7 @@ struct Watch<K, V> {
     stir: fn(&mut Cache, &Key, &V),
 }
 
-pub(super) async fn watch_all(client: &Client, shared: &Shared) {
+pub(super) async fn watch_all(client: &Client, namespace: &str, shared: &Shared) {
     let sets = Watch::<DynamicObject, SetView> {
         kind: "StaticPodSet",
         api: Api::all_with(client.clone(), &ApiResource::erase::<StaticPodSet>(&())),
@@ -63,7 +67,15 @@ pub(super) async fn watch_all(client: &Client, shared: &Shared) {
         view: |operator| Some(operator.0.map_or(Operator::Foreign, views::operator)),
         stir: stir_namesake,
     };
+    let budgets = Watch::<PodDisruptionBudget, _> {
+        kind: "PodDisruptionBudget",
+        api: Api::namespaced(client.clone(), namespace),
+        table: |cache| &mut cache.budgets,
+        view: guards::budget_view,
+        stir: |cache, (_, name), _| cache.stir_sets(|set| *name == guards::budget_name(set)),
+    };
     futures::join!(
+        budgets.run(shared),
         sets.run(shared),
         nodes.run(shared),
         pods.run(shared),

@@ -1,12 +1,12 @@
-//! The pods that we run on nodes, and the planner's other actions.
+//! Carries out the planner's actions.
 
 use super::{
     Context, Options,
     client::{Error, Result, ask, ask_unless, post},
+    pods,
 };
 use crate::{
-    api::{Order, StaticPodSet, names},
-    node::{ORDER_VARIABLE, REVISION_MOUNT},
+    api::{StaticPodSet, names},
     rollout::Action,
 };
 use k8s_openapi::api::core::v1::{LocalObjectReference, Pod};
@@ -15,11 +15,13 @@ use kube::{
     api::{ApiResource, DynamicObject, ObjectMeta, Patch},
 };
 use serde_json::{Value, json};
-use std::path::Path;
+
+/// How many requests about pods one set makes side by side.
+pub(super) const AT_ONCE: usize = 16;
 
 pub(super) struct Image {
-    name: String,
-    pull_secrets: Option<Vec<LocalObjectReference>>,
+    pub name: String,
+    pub pull_secrets: Option<Vec<LocalObjectReference>>,
 }
 
 impl Image {
@@ -63,112 +65,42 @@ pub(super) fn owned_by(set: &StaticPodSet, name: &str, component: &str) -> Objec
     }
 }
 
-fn pods(context: &Context, namespace: &str) -> Api<DynamicObject> {
+fn pods_in(context: &Context, namespace: &str) -> Api<DynamicObject> {
     Api::namespaced_with(context.client.clone(), namespace, &ApiResource::erase::<Pod>(&()))
 }
 
 pub(super) async fn delete(context: &Context, pod: &str) -> Result<()> {
-    ask_unless(404, pods(context, &context.namespace).delete(pod, &Default::default())).await.map(drop)
+    ask_unless(404, pods_in(context, &context.namespace).delete(pod, &Default::default())).await.map(drop)
 }
 
-pub(super) async fn perform(context: &Context, set: &StaticPodSet, action: &Action) -> Result<()> {
-    let (metadata, spec) = match action {
-        Action::DeleteWorker { pod } => return delete(context, pod).await,
-        Action::Nudge { node, value } => {
-            let patch = Patch::Merge(json!({"metadata": {"annotations": {names::NUDGE: value}}}));
-            let mirror = names::mirror_pod(set.name(), node);
-            return ask_unless(
-                404,
-                pods(context, set.pod_namespace()).patch_metadata(&mirror, &Default::default(), &patch),
-            )
-            .await
-            .map(drop);
-        }
-        Action::Pull { pod, node, images } => (owned_by(set, pod, "puller"), puller(node, images)),
-        Action::Install { pod, node, task, order, revision } => {
-            let mut metadata = owned_by(set, pod, "installer");
-            metadata.labels.get_or_insert_default().insert(names::ACTION.into(), format!("{task:?}"));
-            let secret = revision.as_ref().map(|revision| names::revision_secret(revision, set.id()));
-            (metadata, installer(node, order, secret, &context.image))
-        }
-    };
+pub(super) async fn create(context: &Context, metadata: ObjectMeta, spec: Value) -> Result<()> {
     let pod = DynamicObject {
         metadata,
         ..DynamicObject::new("", &ApiResource::erase::<Pod>(&())).data(json!({"spec": spec}))
     };
-    ask_unless(409, pods(context, &context.namespace).create(&post(), &pod)).await.map(drop)
+    ask_unless(409, pods_in(context, &context.namespace).create(&post(), &pod)).await.map(drop)
 }
 
-/// It must start on a node that is full, tainted, or without a working network plugin.
-fn on_node(node: &str, containers: Value) -> Value {
-    json!({
-        "nodeName": node,
-        "hostNetwork": true,
-        "dnsPolicy": "Default",
-        "tolerations": [{"operator": "Exists"}],
-        "priorityClassName": "system-node-critical",
-        "automountServiceAccountToken": false,
-        "enableServiceLinks": false,
-        "restartPolicy": "Never",
-        "terminationGracePeriodSeconds": 5,
-        "containers": containers,
-    })
+pub(super) async fn patch_metadata(context: &Context, namespace: &str, pod: &str, metadata: Value) -> Result<()> {
+    let patch = Patch::Merge(json!({"metadata": metadata}));
+    ask_unless(404, pods_in(context, namespace).patch_metadata(pod, &Default::default(), &patch)).await.map(drop)
 }
 
-fn confined(user: u32, capabilities: &[&str]) -> Value {
-    json!({
-        "runAsUser": user,
-        "allowPrivilegeEscalation": false,
-        "readOnlyRootFilesystem": true,
-        "capabilities": {"drop": ["ALL"], "add": capabilities},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    })
-}
-
-fn installer(node: &str, order: &Order, secret: Option<String>, image: &Image) -> Value {
-    let (home, manifests) = (names::home(&order.set), Path::new(&order.manifest_path).parent());
-    let mut mounts =
-        vec![json!({"name": "files", "mountPath": home}), json!({"name": "manifests", "mountPath": manifests})];
-    let mut volumes = vec![
-        json!({"name": "files", "hostPath": {"path": home, "type": "DirectoryOrCreate"}}),
-        json!({"name": "manifests", "hostPath": {"path": manifests, "type": "DirectoryOrCreate"}}),
-    ];
-    if let Some(secret) = secret {
-        mounts.push(json!({"name": "revision", "mountPath": REVISION_MOUNT, "readOnly": true}));
-        volumes.push(json!({"name": "revision", "secret": {"secretName": secret, "defaultMode": 0o400}}));
+pub(super) async fn perform(context: &Context, set: &StaticPodSet, action: &Action) -> Result<()> {
+    match action {
+        Action::DeleteWorker { pod } => delete(context, pod).await,
+        Action::Nudge { node, value } => {
+            let metadata = json!({"annotations": {names::NUDGE: value}});
+            patch_metadata(context, set.pod_namespace(), &names::mirror_pod(set.name(), node), metadata).await
+        }
+        Action::Pull { pod, node, images } => {
+            create(context, owned_by(set, pod, "puller"), pods::puller(node, images)).await
+        }
+        Action::Install { pod, node, task, order, revision, live } => {
+            let mut metadata = owned_by(set, pod, "installer");
+            metadata.labels.get_or_insert_default().insert(names::ACTION.into(), format!("{task:?}"));
+            let secrets = [revision, live].map(|name| name.as_ref().map(|name| names::revision_secret(name, set.id())));
+            create(context, metadata, pods::installer(node, order, secrets, &context.image, &context.namespace)).await
+        }
     }
-    // CHOWN applies fsGroup. DAC_OVERRIDE reads manifests and folders that belong to another user.
-    let mut security = confined(0, &["CHOWN", "DAC_OVERRIDE"]);
-    security["seLinuxOptions"] = json!({"type": "spc_t"});
-    let container = json!({
-        "name": "installer",
-        "image": image.name,
-        // A rollback must not wait for a registry.
-        "imagePullPolicy": "IfNotPresent",
-        "args": ["install"],
-        // The kubelet would expand $(...) in a node's values.
-        "env": [{"name": ORDER_VARIABLE, "value": json!(order).to_string().replace('$', "\\u0024")}],
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": security,
-        "volumeMounts": mounts,
-    });
-    let mut spec = on_node(node, json!([container]));
-    spec["volumes"] = json!(volumes);
-    spec["imagePullSecrets"] = json!(image.pull_secrets);
-    spec
-}
-
-/// The command does not exist, so the image needs no shell and none of it runs. There are no pull
-/// secrets, because the static pod will have none.
-fn puller(node: &str, images: &[(String, bool)]) -> Value {
-    let container = |(index, (image, always)): (usize, &(String, bool))| {
-        json!({
-            "name": format!("image-{index}"),
-            "image": image,
-            "imagePullPolicy": if *always { "Always" } else { "IfNotPresent" },
-            "command": ["/this-pod-only-pulls-the-image"],
-            "securityContext": confined(65534, &[]),
-        })
-    };
-    on_node(node, images.iter().enumerate().map(container).collect())
 }

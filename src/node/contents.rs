@@ -2,8 +2,8 @@
 
 use super::disk::{self, Access, Disk};
 use crate::{
-    api::{Values, names},
-    revision::Blueprint,
+    api::{Content, names},
+    revision::{Blueprint, File},
 };
 use serde_json::Value;
 use std::{
@@ -18,36 +18,51 @@ fn pod_file(home: &Path, digest: &str) -> PathBuf {
     home.join("contents").join(digest).join("pod.json")
 }
 
+pub(super) fn previous_file(home: &Path) -> PathBuf {
+    home.join("previous.yaml")
+}
+
 pub(super) fn adopted_file(home: &Path) -> PathBuf {
     home.join("saved/adopted.yaml")
 }
 
 /// Writes one content's files, and returns its pod. `pod.json` goes last, and so marks it whole.
-pub(super) fn write(
-    disk: &mut impl Disk,
-    home: &Path,
-    blueprint: &Blueprint,
-    digest: &str,
-    values: &Values,
-) -> io::Result<Value> {
-    let volumes = home.join(names::volumes(digest));
+pub(super) fn write(disk: &mut impl Disk, home: &Path, blueprint: &Blueprint, content: &Content) -> io::Result<Value> {
+    let volumes = home.join(names::volumes(&content.digest));
     for folder in [&home.join("contents"), disk::parent(&volumes), &volumes] {
         disk::ensure_folder(disk, folder, Access::PRIVATE_FOLDER)?;
     }
-    let files = blueprint.files(values).map_err(io::Error::other)?;
-    let access = |mode| Access { mode, group: blueprint.group(), for_pod: true };
-    let mut folders: BTreeSet<&Path> = blueprint.volume_names().map(Path::new).collect();
-    folders
-        .extend(files.iter().flat_map(|file| Path::new(&file.path).ancestors().skip(1)).filter(|folder| *folder != ""));
-    for folder in &folders {
-        disk::ensure_folder(disk, &volumes.join(folder), access(0o755))?;
+    let files = blueprint.files(&content.values).map_err(io::Error::other)?;
+    for name in blueprint.volume_names() {
+        write_volume(disk, home, &volumes.join(name), name, &files, blueprint.group())?;
     }
-    for file in &files {
-        disk::put(disk, home, &volumes.join(&file.path), &file.content, access(file.mode))?;
+    for name in &blueprint.snapshot.live_volumes {
+        disk::point(disk, home, &volumes.join(name), &Path::new("../../..").join(names::LIVE).join(name))?;
     }
-    let pod = blueprint.pod(digest, values);
-    disk::put(disk, home, &pod_file(home, digest), &serde_json::to_vec(&pod)?, Access::PRIVATE_FILE)?;
+    let pod = blueprint.pod(&content.digest, &content.values);
+    disk::put(disk, home, &pod_file(home, &content.digest), &serde_json::to_vec(&pod)?, Access::PRIVATE_FILE)?;
     Ok(pod)
+}
+
+/// Writes those of `files` that belong to the volume `name` into `root`.
+pub(super) fn write_volume(
+    disk: &mut impl Disk,
+    home: &Path,
+    root: &Path,
+    name: &str,
+    files: &[File],
+    group: Option<u32>,
+) -> io::Result<()> {
+    let own = || files.iter().filter_map(|file| Some((Path::new(&file.path).strip_prefix(name).ok()?, file)));
+    disk::ensure_folder(disk, root, Access::of_pod(0o755, group))?;
+    let folders: BTreeSet<_> =
+        own().flat_map(|(path, _)| path.ancestors().skip(1)).filter(|folder| *folder != "").collect();
+    for folder in folders {
+        disk::ensure_folder(disk, &root.join(folder), Access::of_pod(0o755, group))?;
+    }
+    own().try_for_each(|(path, file)| {
+        disk::put(disk, home, &root.join(path), &file.content, Access::of_pod(file.mode, group))
+    })
 }
 
 /// The pod of a content that is whole on this node.
@@ -70,11 +85,9 @@ pub(super) fn prune(disk: &mut impl Disk, home: &Path, keep: &[Option<&str>]) ->
 
 /// Points `current` at a content's volumes, or removes it.
 pub(super) fn make_current(disk: &mut impl Disk, home: &Path, digest: Option<&str>) -> io::Result<()> {
-    let (current, staging) = (home.join("current"), home.join(".staging"));
+    let current = home.join("current");
     let Some(digest) = digest else { return disk.remove(&current) };
-    disk.remove(&staging)?;
-    disk.link(&staging, &names::volumes(digest))?;
-    disk::commit(disk, &staging, &current)
+    disk::point(disk, home, &current, &names::volumes(digest))
 }
 
 pub(super) fn save(disk: &mut impl Disk, home: &Path, path: &Path, manifest: &[u8]) -> io::Result<()> {

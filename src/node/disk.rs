@@ -17,6 +17,10 @@ pub struct Access {
 impl Access {
     pub const PRIVATE_FILE: Self = Self { mode: 0o600, group: None, for_pod: false };
     pub const PRIVATE_FOLDER: Self = Self { mode: 0o700, group: None, for_pod: false };
+
+    pub(super) fn of_pod(mode: u32, group: Option<u32>) -> Self {
+        Self { mode, group, for_pod: true }
+    }
 }
 
 /// Nothing here lasts through a power cut until it, and the folder that holds it, is synced.
@@ -25,6 +29,10 @@ pub trait Disk {
     fn read(&mut self, path: &Path) -> io::Result<Option<Vec<u8>>>;
     /// The names in a folder, sorted; none if it is missing.
     fn list(&mut self, folder: &Path) -> io::Result<Vec<PathBuf>>;
+    /// Where a link points; `None` if it is missing.
+    fn target(&mut self, link: &Path) -> io::Result<Option<PathBuf>>;
+    /// Returns once a process holds the lock on this file. False if none does in good time.
+    fn await_holder(&mut self, lock: &Path) -> io::Result<bool>;
     fn create(&mut self, path: &Path, content: &[u8], access: Access) -> io::Result<()>;
     /// Also corrects the access of a folder that exists.
     fn make_folder(&mut self, path: &Path, access: Access) -> io::Result<()>;
@@ -56,6 +64,17 @@ pub(super) fn put(disk: &mut impl Disk, home: &Path, path: &Path, content: &[u8]
     let staging = home.join(".staging");
     stage(disk, &staging, content, access)?;
     commit(disk, &staging, path)
+}
+
+/// Points a link under `home` somewhere else in one step, unless it points there already.
+pub(super) fn point(disk: &mut impl Disk, home: &Path, link: &Path, target: &Path) -> io::Result<()> {
+    if disk.target(link)?.as_deref() == Some(target) {
+        return Ok(());
+    }
+    let staging = home.join(".staging");
+    disk.remove(&staging)?;
+    disk.link(&staging, target)?;
+    commit(disk, &staging, link)
 }
 
 pub(super) fn ensure_folder(disk: &mut impl Disk, path: &Path, access: Access) -> io::Result<()> {

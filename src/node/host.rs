@@ -1,53 +1,18 @@
-//! The installer's process: the real disk, the lock, and the report.
+//! The real disk.
 
-use super::{
-    disk::{Access, Disk},
-    install::carry_out,
-};
-use crate::{
-    api::{Goal, Order, Report, names, one_line},
-    revision::{Blueprint, Snapshot},
-};
+use super::disk::{Access, Disk};
 use std::{
-    fs::{self, File, Permissions},
+    fs::{self, File, Permissions, TryLockError},
     io::{self, ErrorKind, Read, Write},
     os::unix::fs::{OpenOptionsExt, PermissionsExt, chown, symlink},
     path::{Path, PathBuf},
-    process::ExitCode,
+    time::{Duration, Instant},
 };
 
-pub const ORDER_VARIABLE: &str = "STATIC_POD_ORDER";
-pub const REVISION_MOUNT: &str = "/run/revision";
-const TERMINATION_LOG: &str = "/dev/termination-log";
 /// The kubelet's own limit for a manifest.
 const MAX_FILE_BYTES: u64 = 10 << 20;
-
-pub fn run(order: &str) -> ExitCode {
-    let report = match install(order).unwrap_or_else(|error| Report::Failed(error.to_string())) {
-        // The kubelet keeps 4096 bytes of a termination message.
-        Report::Failed(error) => Report::Failed(one_line(&error, 1000)),
-        report => report,
-    };
-    let text = serde_json::json!(report).to_string();
-    // If the message cannot be written, the failure makes the kubelet take it from the log.
-    let reported = writeln!(io::stdout(), "{text}").and(fs::write(TERMINATION_LOG, &text));
-    if reported.is_err() || matches!(report, Report::Failed(_)) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
-}
-
-fn install(order: &str) -> Result<Report, Box<dyn std::error::Error>> {
-    let order: Order =
-        serde_json::from_str(order).map_err(|error| format!("{ORDER_VARIABLE} is not an order: {error}"))?;
-    let blueprint = match order.goal {
-        Goal::Install { .. } => {
-            Some(Blueprint::new(Snapshot::decode(|key| fs::read(Path::new(REVISION_MOUNT).join(key)).ok())?)?)
-        }
-        _ => None,
-    };
-    let path = names::home(&order.set).join("lock");
-    let lock = at("open", &path, File::options().create(true).append(true).mode(0o600).open(&path))?;
-    at("lock", &path, lock.lock())?;
-    Ok(carry_out(&mut Host { root: "/".into() }, &order, blueprint.as_ref()))
-}
+/// A kubelet that misses a new manifest finds it at its next scan, within 20 s.
+const PATIENCE: Duration = Duration::from_secs(45);
 
 pub(super) struct Host {
     pub root: PathBuf,
@@ -81,6 +46,16 @@ impl Host {
     fn real(&self, path: &Path) -> PathBuf {
         self.root.join(path.strip_prefix("/").unwrap_or(path))
     }
+
+    fn lock_file(&self, path: &Path) -> io::Result<File> {
+        at("open", path, File::options().create(true).append(true).mode(0o600).open(self.real(path)))
+    }
+
+    /// Held until the file is dropped.
+    pub fn lock(&self, path: &Path) -> io::Result<File> {
+        let file = self.lock_file(path)?;
+        at("lock", path, file.lock()).map(|()| file)
+    }
 }
 
 impl Disk for Host {
@@ -100,6 +75,21 @@ impl Disk for Host {
         let mut names: Vec<PathBuf> = at("list", folder, names.collect())?;
         names.sort();
         Ok(names)
+    }
+
+    fn target(&mut self, link: &Path) -> io::Result<Option<PathBuf>> {
+        at("read", link, unless_missing(fs::read_link(self.real(link))))
+    }
+
+    fn await_holder(&mut self, lock: &Path) -> io::Result<bool> {
+        let start = Instant::now();
+        while start.elapsed() < PATIENCE {
+            if matches!(self.lock_file(lock)?.try_lock(), Err(TryLockError::WouldBlock)) {
+                return Ok(true);
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Ok(false)
     }
 
     fn create(&mut self, path: &Path, content: &[u8], access: Access) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! `state.json`: the fence, and enough about our manifest to tell it from any other after a crash.
 
 use super::disk::{self, Access, Disk};
-use crate::api::{Fence, Found};
+use crate::api::{Fallback, Fence, Found, Survey};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::{io, path::Path};
@@ -23,6 +23,32 @@ pub(super) struct Ledger {
     pub installed: Option<Installed>,
     /// Written before the manifest is touched. Without it, the attempt at the fence is over.
     pub swap: Option<Swap>,
+    /// What `installed` was when `previous.yaml` was the manifest.
+    pub previous: Option<Installed>,
+    /// The digest of the live volumes. Their links follow it.
+    pub live: Option<String>,
+    pub trial: Option<Trial>,
+}
+
+/// A change that the local fallback watches over.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Trial {
+    pub attempt: String,
+    pub digest: String,
+    pub stage: Stage,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum Stage {
+    /// To undo it is to go back to this live content, or with none, to `previous.yaml`.
+    Armed {
+        seconds: u32,
+        live: Option<String>,
+    },
+    Undone {
+        account: String,
+        stand_in: bool,
+    },
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -37,6 +63,7 @@ pub(super) struct Swap {
     pub from: Sum,
     pub to: Sum,
     pub installs: Option<Installed>,
+    pub trial: Option<Trial>,
 }
 
 impl Ledger {
@@ -60,10 +87,29 @@ impl Ledger {
     pub fn settle(&mut self, on_disk: &Sum) -> bool {
         let Some(swap) = self.swap.take() else { return false };
         if swap.to == *on_disk {
-            self.installed = swap.installs;
+            (self.installed, self.trial) = (swap.installs, swap.trial);
             return false;
         }
         swap.from == *on_disk
+    }
+
+    pub fn stage(&self) -> Option<&Stage> {
+        self.trial.as_ref().map(|trial| &trial.stage)
+    }
+
+    /// Such an attempt is over. Refusing it as fenced would have it issued, and installed, again.
+    pub fn has_undone(&self, attempt: &Fence) -> bool {
+        let undone = |trial: &Trial| trial.attempt == attempt.id && matches!(trial.stage, Stage::Undone { .. });
+        self.swap.is_none() && self.trial.as_ref().is_some_and(undone)
+    }
+
+    pub fn survey(&self, on_disk: &Sum, blocker: Option<String>) -> Survey {
+        let fallback = match self.trial.clone() {
+            None => Fallback::Idle,
+            Some(Trial { stage: Stage::Armed { .. }, .. }) => Fallback::Armed,
+            Some(Trial { digest, stage: Stage::Undone { account, .. }, .. }) => Fallback::Undone { digest, account },
+        };
+        Survey { found: self.classify(on_disk), blocker, live: self.live.clone(), fallback }
     }
 
     pub fn classify(&self, on_disk: &Sum) -> Found {

@@ -5,21 +5,31 @@
 //!   lock, state.json      the fence, and which manifest is ours
 //!   contents/DIGEST/      pod.json and volumes/
 //!   current               a link to the volumes of the installed manifest
-//!   saved/                manifests that we adopted or overwrote
+//!   live/VOLUME/          the live volumes
+//!   previous.yaml         the manifest before the last change
+//!   hold                  made by an administrator, to stop all changes
+//!   saved/                manifests that we adopted or overwrote, and the log of an undone pod
 //! ```
 
 mod contents;
 mod disk;
 mod duplicates;
+mod fallback;
 mod host;
 mod install;
 mod ledger;
+mod live;
+mod pod_logs;
+mod programs;
 
 #[cfg(test)]
 pub use disk::{Access, Disk};
-pub use host::{ORDER_VARIABLE, REVISION_MOUNT, run};
 #[cfg(test)]
-pub use install::carry_out;
+pub use fallback::{Watch, next_order};
+#[cfg(test)]
+pub use install::{Supplies, carry_out};
+pub use pod_logs::POD_LOGS;
+pub use programs::{FALLBACK_VARIABLE, LIVE_MOUNT, ORDER_VARIABLE, REVISION_MOUNT, fallback, install};
 
 #[cfg(test)]
 mod tests;

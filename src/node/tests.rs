@@ -1,8 +1,8 @@
 //! The installer on a real file system. The simulator interrupts it.
 
-use super::{carry_out, host::Host};
+use super::{Supplies, carry_out, host::Host};
 use crate::{
-    api::{Fence, Found, Goal, Order, Permit, Report, Values},
+    api::{Content, Fence, Found, Goal, Order, Permit, Report, Survey, Values},
     revision::{Blueprint, Snapshot, Source, SourceKind},
 };
 use serde_json::json;
@@ -41,8 +41,7 @@ impl Machine {
         )]
         .into();
         let blueprint =
-            Blueprint::new(Snapshot { set: "web".into(), version: None, template, rendered_volumes: vec![], inputs })
-                .unwrap();
+            Blueprint::new(Snapshot { set: "web".into(), template, inputs, ..Snapshot::default() }).unwrap();
         let (set, namespace, manifest_path) = ("web".into(), "kube-system".into(), "/manifests/web.yaml".into());
         let order = Order {
             set,
@@ -51,18 +50,25 @@ impl Machine {
             fence: Fence { number, id: format!("id{number}") },
             goal,
             over: ANYTHING,
-            keep: None,
+            ..Order::default()
         };
-        carry_out(&mut Host { root: self.0.path().into() }, &order, Some(&blueprint))
+        carry_out(
+            &mut Host { root: self.0.path().into() },
+            &order,
+            Supplies { revision: Some(&blueprint), ..Supplies::default() },
+        )
     }
 
     fn install(&self, number: i64) -> Report {
-        self.carry_out(number, Goal::Install { digest: format!("d{number}"), values: Values::new(), restart: false })
+        self.carry_out(
+            number,
+            Goal::Install { content: Content { digest: format!("d{number}"), values: Values::new() }, restart: false },
+        )
     }
 }
 
 fn installed(number: i64) -> Report {
-    Report::Done { found: Found::Ours { digest: format!("d{number}"), marker: format!("id{number}") }, duplicate: None }
+    Report::Done(Found::Ours { digest: format!("d{number}"), marker: format!("id{number}") }.into())
 }
 
 #[test]
@@ -89,7 +95,7 @@ fn the_same_attempt_again_changes_nothing_and_an_older_one_is_refused() {
     assert_eq!((machine.install(5), machine.install(4)), (installed(5), Report::Fenced(5)));
     assert_eq!(inodes(), before);
     fs::remove_file(machine.manifests("web.yaml")).unwrap();
-    assert_eq!(machine.install(5), Report::Done { found: Found::Deleted, duplicate: None });
+    assert_eq!(machine.install(5), Report::Done(Found::Deleted.into()));
 }
 
 #[test]
@@ -109,7 +115,7 @@ fn a_file_that_declares_the_same_pod_is_found_however_it_was_saved() {
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
         let machine = Machine::new();
         fs::write(machine.manifests("web.yaml.bak"), &bytes).unwrap();
-        let expected = Report::Done { found: Found::Absent, duplicate: Some("/manifests/web.yaml.bak".into()) };
+        let expected = Report::Done(Survey { blocker: Some("/manifests/web.yaml.bak".into()), ..Found::Absent.into() });
         assert_eq!(machine.install(1), expected, "{}", String::from_utf8_lossy(&bytes));
     }
 }
@@ -136,7 +142,7 @@ fn another_pod_at_our_path_is_never_adopted() {
     fs::write(machine.manifests("web.yaml"), POD.replace("web", "etcd")).unwrap();
     assert_eq!(
         machine.install(1),
-        Report::Done { found: Found::Foreign, duplicate: Some("/manifests/web.yaml".into()) }
+        Report::Done(Survey { blocker: Some("/manifests/web.yaml".into()), ..Found::Foreign.into() })
     );
 }
 

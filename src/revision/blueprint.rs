@@ -11,6 +11,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 pub struct Blueprint {
     pub snapshot: Snapshot,
+    /// All but the live ones.
     pub(super) volumes: Vec<Volume>,
     /// The pod, with its per-node values and its volumes' paths still open.
     pub(super) skeleton: Value,
@@ -34,7 +35,7 @@ pub struct File<'a> {
 
 impl Blueprint {
     pub fn new(snapshot: Snapshot) -> Result<Self, Cause> {
-        let volumes = volumes::parse(&snapshot.template)?;
+        let mut volumes = volumes::parse(&snapshot.template)?;
         let mut spec = snapshot.template["spec"].clone();
         for volume in &volumes {
             spec["volumes"][volume.index] = json!({"name": volume.name});
@@ -43,6 +44,10 @@ impl Blueprint {
             if volumes.iter().any(|volume| mount["name"] == volume.name) {
                 mount["readOnly"] = json!(true);
             }
+        }
+        for live in volumes.extract_if(.., |volume| snapshot.live_volumes.contains(&volume.name)) {
+            let path = names::home(&snapshot.set).join(names::LIVE).join(live.name);
+            spec["volumes"][live.index]["hostPath"] = json!({"path": path, "type": "Directory"});
         }
         let map = |name: &str| snapshot.template["metadata"][name].as_object().cloned().unwrap_or_default();
         let mut metadata = json!({"name": snapshot.set, "namespace": snapshot.namespace(), "labels": map("labels"), "annotations": map("annotations")});

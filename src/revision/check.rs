@@ -1,7 +1,7 @@
 //! Refuses what the kubelet would refuse, or run badly, but a server-side dry run accepts.
 //! Stored revisions do not pass through here, so these rules may grow stricter.
 
-use super::{CONTAINER_LISTS, SourceKind, entries, invalid, volumes::Volume};
+use super::{CONTAINER_LISTS, SourceKind, containers, entries, invalid, volumes::Volume};
 use crate::api::{Cause, StaticPodSet, names};
 use serde_json::Value;
 
@@ -55,7 +55,8 @@ pub(super) fn check(set: &StaticPodSet, volumes: &[Volume]) -> Result<(), Cause>
             check_container(container, &format!("{SPEC}.{list}[{index}]"), entries(&spec["volumes"]))?;
         }
     }
-    check_rendered(&set.spec.rendered_volumes, volumes)
+    check_rendered(&set.spec.rendered_volumes, volumes)?;
+    check_live(&set.spec.live_volumes, volumes, spec)
 }
 
 fn is_set(value: &Value) -> bool {
@@ -118,6 +119,24 @@ fn check_rendered(rendered: &[String], volumes: &[Volume]) -> Result<(), Cause> 
         if !volumes.iter().any(|volume| volume.name == *name && of_config_maps(volume)) {
             let why = format!("{name} must be a volume of the template that is made of ConfigMaps only");
             return Err(invalid(&format!("spec.renderedVolumes[{index}]"), why));
+        }
+    }
+    Ok(())
+}
+
+fn check_live(live: &[String], volumes: &[Volume], spec: &Value) -> Result<(), Cause> {
+    for (index, name) in live.iter().enumerate() {
+        let field = format!("spec.liveVolumes[{index}]");
+        if !volumes.iter().any(|volume| volume.name == *name) {
+            return Err(invalid(
+                &field,
+                format!("{name} must be a configMap, secret or projected volume of the template"),
+            ));
+        }
+        let mut mounts = containers(spec).flat_map(|container| entries(&container["volumeMounts"]));
+        if mounts.any(|mount| mount["name"] == *name && (is_set(&mount["subPath"]) || is_set(&mount["subPathExpr"]))) {
+            let why = format!("{name} is mounted with a subPath, which never sees an update; mount the whole volume");
+            return Err(invalid(&field, why));
         }
     }
     Ok(())

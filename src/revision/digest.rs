@@ -5,7 +5,7 @@ use super::{
     Blueprint, Facts, Snapshot, Source, containers, fit,
     values::{references, references_in, substitute},
 };
-use crate::api::{Cause, Reason, Values, names};
+use crate::api::{Cause, Content, Reason, Values, names};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,13 +33,6 @@ impl DigestKey {
     fn finish(self, bytes: usize) -> String {
         hex::encode(&self.0.finalize().into_bytes()[..bytes])
     }
-}
-
-/// What one node should have.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Content {
-    pub digest: String,
-    pub values: Values,
 }
 
 struct Hashed {

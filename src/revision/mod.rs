@@ -8,8 +8,8 @@ mod snapshot;
 mod values;
 mod volumes;
 
-pub use blueprint::{Blueprint, manifest_text};
-pub use digest::{Content, DigestKey, Revision};
+pub use blueprint::{Blueprint, File, manifest_text};
+pub use digest::{DigestKey, Revision};
 pub use snapshot::{Inputs, Snapshot};
 pub use values::Facts;
 pub use volumes::{Source, SourceKind, sources};

@@ -3,12 +3,12 @@
 use super::{
     Source, check,
     values::references,
-    volumes::{self, Projection},
+    volumes::{self, Projection, Volume},
 };
 use crate::api::{Cause, Reason, StaticPodSet, template_namespace};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use std::collections::BTreeMap;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The keys of each ConfigMap and Secret that exists.
 pub type Inputs = BTreeMap<Source, BTreeMap<String, Vec<u8>>>;
@@ -19,12 +19,14 @@ const INDEX: &str = "revision.json";
 const MAX_BYTES: usize = 1_000_000;
 
 // No Debug: this holds Secrets' content.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Snapshot {
     pub set: String,
     pub version: Option<String>,
     pub template: Value,
     pub rendered_volumes: Vec<String>,
+    /// Their content is in a snapshot of its own.
+    pub live_volumes: Vec<String>,
     pub inputs: Inputs,
 }
 
@@ -37,6 +39,8 @@ struct Index {
     version: Option<String>,
     template: Value,
     rendered_volumes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    live_volumes: Vec<String>,
     files: Vec<(Source, String)>,
 }
 
@@ -45,28 +49,56 @@ impl Snapshot {
     pub fn take(set: &StaticPodSet, available: &Inputs) -> Result<Self, Cause> {
         let volumes = volumes::parse(&set.spec.template)?;
         check::check(set, &volumes)?;
-        let mut inputs = Inputs::new();
-        for projection in volumes.iter().flat_map(|volume| &volume.projections) {
+        let sorted = |names: &[String]| names.iter().cloned().collect::<BTreeSet<_>>().into_iter().collect();
+        let snapshot = Self {
+            set: set.name().into(),
+            version: set.spec.version.clone(),
+            template: set.spec.template.clone(),
+            rendered_volumes: sorted(&set.spec.rendered_volumes),
+            live_volumes: sorted(&set.spec.live_volumes),
+            inputs: Inputs::new(),
+        };
+        snapshot.filled(volumes.iter().filter(|volume| !set.spec.live_volumes.contains(&volume.name)), available)
+    }
+
+    /// Today's content of this revision's live volumes, as the snapshot of a pod that has only those.
+    pub fn live(&self, available: &Inputs) -> Result<Option<Self>, Cause> {
+        let mut volumes = volumes::parse(&self.template)?;
+        volumes.retain(|volume| self.live_volumes.contains(&volume.name));
+        if volumes.is_empty() {
+            return Ok(None);
+        }
+        let spec = &self.template["spec"];
+        let written: Vec<_> = volumes.iter().map(|volume| &spec["volumes"][volume.index]).collect();
+        let template = json!({
+            "metadata": {"namespace": self.namespace()},
+            "spec": {"volumes": written, "securityContext": {"fsGroup": spec["securityContext"]["fsGroup"]}},
+        });
+        let rendered_volumes =
+            self.rendered_volumes.iter().filter(|name| self.live_volumes.contains(name)).cloned().collect();
+        Self { set: self.set.clone(), template, rendered_volumes, ..Self::default() }
+            .filled(&volumes, available)
+            .map(Some)
+    }
+
+    fn filled<'a>(mut self, volumes: impl IntoIterator<Item = &'a Volume>, available: &Inputs) -> Result<Self, Cause> {
+        for projection in volumes.into_iter().flat_map(|volume| &volume.projections) {
             let keys = available.get(&projection.source);
-            require(projection, keys, set.pod_namespace())?;
+            require(projection, keys, self.namespace())?;
             for (key, content) in keys.into_iter().flatten() {
                 if projection.items.is_empty() || projection.items.iter().any(|item| item.may_mean(key)) {
-                    inputs.entry(projection.source.clone()).or_default().insert(key.clone(), content.clone());
+                    self.inputs.entry(projection.source.clone()).or_default().insert(key.clone(), content.clone());
                 }
             }
         }
-        let mut rendered_volumes = set.spec.rendered_volumes.clone();
-        rendered_volumes.sort();
-        let (version, template) = (set.spec.version.clone(), set.spec.template.clone());
-        let snapshot = Self { set: set.name().into(), version, template, rendered_volumes, inputs };
-        let size: usize = snapshot.encode().iter().map(|(key, content)| key.len() + content.len()).sum();
+        let size: usize = self.encode().iter().map(|(key, content)| key.len() + content.len()).sum();
         if size > MAX_BYTES {
             let message = format!(
                 "the template and its files take {size} bytes, and the limit is {MAX_BYTES}; mount fewer keys with items, or move large files into an image"
             );
             return Err(Cause::new(Reason::TooLarge, message));
         }
-        Ok(snapshot)
+        Ok(self)
     }
 
     pub fn namespace(&self) -> &str {
@@ -83,11 +115,9 @@ impl Snapshot {
                 files.push((source.clone(), key.clone()));
             }
         }
-        let Self { set, version, template, rendered_volumes, .. } = self;
-        let (set, version, template, rendered_volumes) =
-            (set.clone(), version.clone(), template.clone(), rendered_volumes.clone());
-        let index = Index { format: FORMAT, set, version, template, rendered_volumes, files };
-        data.insert(INDEX.into(), serde_json::json!(index).to_string().into_bytes());
+        let Self { set, version, template, rendered_volumes, live_volumes, .. } = self.clone();
+        let index = Index { format: FORMAT, set, version, template, rendered_volumes, live_volumes, files };
+        data.insert(INDEX.into(), json!(index).to_string().into_bytes());
         data
     }
 
@@ -112,6 +142,7 @@ impl Snapshot {
             version: index.version,
             template: index.template,
             rendered_volumes: index.rendered_volumes,
+            live_volumes: index.live_volumes,
             inputs,
         })
     }

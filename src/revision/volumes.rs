@@ -64,9 +64,14 @@ struct Written {
 
 const KINDS: [(&str, SourceKind); 2] = [("configMap", SourceKind::ConfigMap), ("secret", SourceKind::Secret)];
 
-/// The ConfigMaps and Secrets that a template mounts.
-pub fn sources(template: &Value) -> Result<BTreeSet<Source>, Cause> {
-    Ok(parse(template)?.into_iter().flat_map(|volume| volume.projections).map(|projection| projection.source).collect())
+/// The ConfigMaps and Secrets that a template mounts in the chosen volumes.
+pub fn sources(template: &Value, chosen: impl Fn(&String) -> bool) -> Result<BTreeSet<Source>, Cause> {
+    Ok(parse(template)?
+        .into_iter()
+        .filter(|volume| chosen(&volume.name))
+        .flat_map(|volume| volume.projections)
+        .map(|projection| projection.source)
+        .collect())
 }
 
 pub(super) fn parse(template: &Value) -> Result<Vec<Volume>, Cause> {
@@ -130,6 +135,7 @@ fn relative_path(path: &str) -> Option<String> {
     let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     let sound = !parts.is_empty()
         && !path.starts_with('/')
+        && !parts[0].starts_with("..")
         && path.len() <= 2048
         && parts.iter().all(|part| *part != ".." && part.len() <= 255 && !part.contains('\0'))
         && values::references(path).is_empty();

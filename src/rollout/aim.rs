@@ -118,6 +118,8 @@ pub(super) fn needs_a_look(pass: &Pass, member: &Member) -> bool {
     let pause = |looks| seconds(errand::doubled(1, looks, LONGEST_PAUSE_BETWEEN_LOOKS));
     member.state.manifest == Manifest::Unknown
         || (member.mirror_changed() && !awaits_new_pod)
-        // Nothing in the API tells when a stray file is gone.
-        || member.state.duplicate.as_ref().is_some_and(|duplicate| pass.reached(duplicate.looked + pause(duplicate.looks)))
+        // A node that has undone a change may show nothing of it.
+        || (!member.current_mirror().is_some_and(|mirror| mirror.ready) && member.fallback().is_some_and(|time| pass.reached(time)))
+        // Nothing in the API tells when a hold or a stray file is gone.
+        || member.state.blocker.as_ref().is_some_and(|blocker| pass.reached(blocker.looked + pause(blocker.looks)))
 }

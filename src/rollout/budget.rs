@@ -1,6 +1,7 @@
 //! How many more nodes may be taken out of service.
 
 use super::{
+    group::Group,
     members::{Member, Role},
     pass::Pass,
 };
@@ -8,7 +9,7 @@ use crate::api::Removal;
 
 pub(super) struct Budget {
     limit: usize,
-    /// Nodes that are claimed, or not known to be serving.
+    /// Nodes that are claimed, or not known to be serving, in this set or in its group.
     out: usize,
     /// Nodes that serve, but are cordoned and so may go down at any moment.
     cordoned: usize,
@@ -18,7 +19,7 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub fn new(pass: &mut Pass, members: &[Member]) -> Self {
+    pub fn new(pass: &mut Pass, members: &[Member], group: &Group) -> Self {
         let counted = || members.iter().filter(|member| member.counts());
         let (size, serving) = (counted().count(), counted().filter(|member| member.is_serving()).count());
         let cordoned = counted().filter(|member| member.is_serving() && member.node.cordoned).count();
@@ -27,7 +28,14 @@ impl Budget {
         let before = pass.status.size_before_removal.unwrap_or(0).max(size as u32);
         pass.status.size_before_removal = removing.then_some(before);
         let limit = pass.spec.strategy.max_unavailable.of(size).max(1);
-        Self { limit, out: size - serving, cordoned, serving, floor: pass.spec.min_available.of(before as usize) }
+        let shared = counted().filter(|member| !member.is_serving() && group.out.contains(member.name())).count();
+        Self {
+            limit,
+            out: size - serving + group.out.len() - shared,
+            cordoned,
+            serving,
+            floor: pass.spec.min_available.of(before as usize),
+        }
     }
 
     pub fn allows(&self, pass: &Pass, member: &Member) -> bool {

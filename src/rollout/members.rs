@@ -1,12 +1,12 @@
 //! Joins each node's record to its Node and its mirror pod, and says what can be told from them.
 
-use super::{MAX_NODES, Mirror, Node, pass::Pass};
+use super::{MAX_NODES, Mirror, Node, live::Files, pass::Pass};
 use crate::{
     api::{
-        Attempt, Cause, Errand, Manifest, NodeStatus, OnFailure, Phase, Reason, Removal, Spec, Task, Time,
+        Attempt, Cause, Content, Errand, Manifest, NodeStatus, OnFailure, Phase, Reason, Removal, Spec, Task, Time,
         UnavailableNodes, names,
     },
-    revision::{Content, Revision},
+    revision::Revision,
 };
 use kube::core::{Selector, SelectorExt};
 use std::{
@@ -41,6 +41,8 @@ pub(super) struct Member<'a> {
     pub state: NodeStatus,
     /// The latest revision, if there is one and it can be rendered for this node.
     pub latest: Option<Target<'a>>,
+    /// What its live volumes should hold.
+    pub live: Option<Files<'a>>,
     /// A canary leaves this node on the stable revision.
     pub withheld: bool,
     /// Why this node cannot have what it should, as found in this pass.
@@ -87,7 +89,7 @@ pub(super) fn gather<'a>(pass: &mut Pass<'a>) -> Vec<Member<'a>> {
             );
             Cause::new(Reason::NameCollision, message)
         });
-        members.push(Member { node, mirror, role, state, latest: None, withheld: false, obstacle });
+        members.push(Member { node, mirror, role, state, latest: None, live: None, withheld: false, obstacle });
     }
     members
 }
@@ -139,6 +141,20 @@ impl<'a> Member<'a> {
         matches!(self.phase(), Some(Phase::Verifying { failed: true, .. }))
     }
 
+    pub fn is_on_live_trial(&self) -> bool {
+        self.state.attempt.as_ref().is_some_and(|attempt| attempt.live.is_some())
+    }
+
+    /// A node with no live files gets them with the revision that mounts them.
+    pub fn live_is_behind(&self) -> bool {
+        self.state.live.as_ref().zip(self.live.as_ref()).is_some_and(|(has, wanted)| *has != wanted.content.digest)
+    }
+
+    /// When the local fallback may undo the change, if it awaits a confirmation.
+    pub fn fallback(&self) -> Option<Time> {
+        self.state.attempt.as_ref()?.fallback
+    }
+
     /// Something is under way here that has not yet run out of time.
     pub fn is_busy(&self) -> bool {
         self.state.attempt.is_some() && !self.trial_failed()
@@ -146,7 +162,7 @@ impl<'a> Member<'a> {
 
     /// Its record is several times the size of a settled node's.
     pub fn takes_room(&self) -> bool {
-        self.state.attempt.is_some() || self.state.duplicate.is_some()
+        self.state.attempt.is_some() || self.state.blocker.is_some()
     }
 
     /// The content that the node has or is getting.

@@ -2,12 +2,15 @@
 //! I/O, and remembers nothing that is not in status.
 //!
 //! One pass runs these steps in order, each in the file of its name:
-//! `revisions`, `members`, `progress`, `requests`, `aim`, `schedule` (with `budget` and `errand`),
-//! `problems` and `outcome`.
+//! `members`, `revisions` (with `live`), `progress` (with `verdict`), `requests`, `aim`, `schedule`
+//! (with `budget`, `group` and `errand`), `problems` and `outcome` (with `guards`).
 
 mod aim;
 mod budget;
 mod errand;
+mod group;
+mod guards;
+mod live;
 mod members;
 mod observation;
 mod orders;
@@ -19,6 +22,7 @@ mod progress;
 mod requests;
 mod revisions;
 mod schedule;
+mod verdict;
 
 pub use observation::*;
 pub use plan::*;

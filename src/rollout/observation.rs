@@ -6,21 +6,32 @@ use crate::{
 };
 use std::{collections::BTreeMap, sync::Arc};
 
+#[derive(Clone)]
 pub struct Observation<'a> {
     pub set: &'a StaticPodSet,
     /// The revision that the spec asks for, once it has passed every check.
     pub wanted: Result<Arc<Revision>, Cause>,
+    /// The content of its live volumes, if it has any.
+    pub live: Option<Arc<Revision>>,
     pub inputs: Vec<Input>,
     pub warnings: Vec<String>,
-    /// The revisions that could be read, by name. It includes `wanted`.
+    /// The revisions that could be read, by name. It includes `wanted` and `live`.
     pub stored: &'a BTreeMap<String, Arc<Revision>>,
     pub cluster: &'a Cluster,
+    /// The other sets of its group.
+    pub peers: &'a [Peer],
     /// Why the API refused to create a worker, by the worker's name.
     pub denied: &'a BTreeMap<String, String>,
     /// The start of our unbroken contact with the API. Earlier time is held against nobody.
     pub watching_since: Time,
     /// Random, for the IDs of new attempts.
     pub entropy: u64,
+}
+
+#[derive(Clone)]
+pub struct Peer {
+    pub set: Arc<StaticPodSet>,
+    pub cluster: Cluster,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -66,6 +77,8 @@ pub struct Mirror {
     /// What the kubelet says is wrong with it.
     pub complaint: Option<String>,
     pub grace: u32,
+    /// How many seconds its slowest readiness probe takes to show a fault.
+    pub probing: u32,
     /// The images that the node has for it.
     pub images: Vec<String>,
 }

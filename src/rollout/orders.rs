@@ -18,25 +18,32 @@ pub(super) fn launch(pass: &mut Pass, member: &mut Member, target: Option<&Targe
     let drift = member.may_overwrite(pass.spec);
     let (node, keep) = (member.name(), member.state.digest.clone());
     let foreign = member.state.manifest == Manifest::Foreign && pass.spec.adopts();
-    let Some(Attempt { phase: Phase::Installing { task, number, errand }, .. }) = &mut member.state.attempt else {
+    let Some(Attempt { phase: Phase::Installing { task, number, errand }, grace, fallback, .. }) =
+        &mut member.state.attempt
+    else {
         return;
     };
     let absent = pass.spec.existing_manifest != ExistingManifest::Require;
     let ours = Permit { ours: true, edited: drift, deleted: drift, ..Permit::default() };
-    let install = |target: &Target| Goal::Install {
-        digest: target.content.digest.clone(),
-        values: target.content.values.clone(),
-        restart: *task == Task::Restart,
-    };
+    let install = |target: &Target| Goal::Install { content: target.content.clone(), restart: *task == Task::Restart };
     let (goal, over) = match task {
         Task::Inspect => (None, Permit::default()),
         Task::Create => (target.map(install), Permit { absent, deleted: drift, ..Permit::default() }),
         Task::Replace | Task::Restart => (target.map(install), Permit { absent, foreign, ..ours }),
         Task::RollBack => (keep.clone().map(|digest| Goal::Restore { digest }), ours),
         Task::Remove => (Some(Goal::Remove), Permit { deleted: true, ..ours }),
+        Task::Confirm => (Some(Goal::Confirm), Permit::default()),
+        Task::Refresh => (Some(Goal::Refresh), Permit { ours: true, ..Permit::default() }),
+        Task::Revert => {
+            (member.state.live.clone().map(|digest| Goal::Revert { digest }), Permit { edited: true, ..ours })
+        }
     };
     let revision =
         target.filter(|_| matches!(goal, Some(Goal::Install { .. }))).map(|target| target.revision.name.clone());
+    let writes = matches!(goal, Some(Goal::Install { .. } | Goal::Refresh));
+    let live = member.live.as_ref().filter(|_| writes);
+    let patience = pass.fallback_seconds(*grace);
+    let arms = fallback.as_mut().filter(|_| writes).map(|time| *time = pass.now + seconds(patience)).is_some();
     let set = pass.seen.set;
     let order = Order {
         set: set.name().into(),
@@ -46,10 +53,13 @@ pub(super) fn launch(pass: &mut Pass, member: &mut Member, target: Option<&Targe
         goal: goal.unwrap_or(Goal::Inspect),
         over,
         keep,
+        live: live.map(|files| files.content.clone()),
+        fallback: arms.then_some(patience),
     };
     pass.needs_live_view |= task.disrupts();
     let pod = errand::launch(pass, INSTALLER, node, errand);
-    pass.actions.push(Action::Install { pod, node: node.into(), task: *task, order: Box::new(order), revision });
+    let live = live.map(|files| files.name.into());
+    pass.actions.push(Action::Install { pod, node: node.into(), task: *task, order: Box::new(order), revision, live });
 }
 
 /// The kubelet starts a replacement only once it has seen the old pod stop, and looks again only
@@ -57,7 +67,9 @@ pub(super) fn launch(pass: &mut Pass, member: &mut Member, target: Option<&Targe
 pub(super) fn nudge(pass: &mut Pass, member: &Member) {
     let (Some(attempt), Some(mirror)) = (&member.state.attempt, member.mirror) else { return };
     let start = match &attempt.phase {
-        Phase::Installing { task, errand, .. } if task.disrupts() && errand.setback.is_none() => {
+        Phase::Installing { task, errand, .. }
+            if task.stops_the_pod() && errand.tries > 0 && errand.setback.is_none() =>
+        {
             errand.launched + FIRST_NUDGE
         }
         Phase::Verifying { since, .. } if member.current_mirror().is_none() => *since,

@@ -4,6 +4,7 @@ use super::{
     Action, Plan,
     aim::Rollout,
     errand::{self, INSTALLER, PULLER},
+    guards, live,
     members::{Member, Role},
     orders,
     pass::Pass,
@@ -19,17 +20,19 @@ pub(super) fn conclude(mut pass: Pass, rollout: &Rollout, members: Vec<Member>, 
     members.iter().filter(|member| member.counts()).for_each(|member| orders::nudge(&mut pass, member));
     delete_idle_workers(&mut pass, &members);
     mark_completion(&mut pass, &members);
+    live::mark_completion(&mut pass, &members);
     requests::echo(&mut pass.status, &members);
     announce_news(&mut pass);
     let released = pass.is_deleting() && removal_is_over(&mut pass, &members);
 
+    let guards = guards::guards(&pass, &members);
     let summary = summarise(&pass, rollout, &members, budget_is_spent);
     pass.status.conditions = conditions::conditions(&summary, &pass.status.conditions, pass.now);
     pass.status.observed_generation = pass.seen.set.metadata.generation.unwrap_or(0);
     pass.status.nodes = members.into_iter().map(|member| member.state).collect();
     revisions::prune(&mut pass.status, pass.spec.revision_history_limit);
     let Pass { status, actions, events, needs_live_view, wake, .. } = pass;
-    Plan { status, actions, events, wake: wake.get(), needs_live_view, released }
+    Plan { status, actions, events, guards, wake: wake.get(), needs_live_view, released }
 }
 
 fn delete_idle_workers(pass: &mut Pass, members: &[Member]) {
@@ -115,6 +118,7 @@ fn summarise<'a>(pass: &Pass, rollout: &Rollout, members: &'a [Member], budget_i
         member.role == Role::Selected
             && member.has_latest()
             && member.is_serving()
+            && !member.live_is_behind()
             && !member.state.restart
             && matches!(member.state.manifest, Manifest::Ours(_))
     };
@@ -128,6 +132,8 @@ fn summarise<'a>(pass: &Pass, rollout: &Rollout, members: &'a [Member], budget_i
         pending: present().filter(|member| !is_done(member)).count(),
         hold: hold(pass, rollout, members),
         refusal: pass.refusal.clone(),
+        live_failure: pass.status.live.as_ref().and_then(|live| live.failure.clone()),
+        waits_for: pass.waits_for.clone(),
         failures: members
             .iter()
             .filter(|member| member.role != Role::Skipped)

@@ -7,6 +7,8 @@ use crate::{
 };
 use std::{cell::Cell, fmt::Display};
 
+const CONFIRMING_SECONDS: u32 = 20;
+
 pub(super) struct Pass<'a> {
     pub seen: &'a Observation<'a>,
     pub spec: &'a Spec,
@@ -18,6 +20,8 @@ pub(super) struct Pass<'a> {
     pub actions: Vec<Action>,
     pub events: Vec<Event>,
     pub needs_live_view: bool,
+    /// The set of our group that a node waits for.
+    pub waits_for: Option<String>,
     pub wake: Cell<Option<Time>>,
     ids_used: u64,
 }
@@ -33,6 +37,7 @@ impl<'a> Pass<'a> {
             actions: Vec::new(),
             events: Vec::new(),
             needs_live_view: false,
+            waits_for: None,
             wake: Cell::new(None),
             ids_used: 0,
         }
@@ -49,6 +54,13 @@ impl<'a> Pass<'a> {
     /// When `nodeTimeoutSeconds` runs out, counting only time with the API.
     pub fn deadline(&self, start: Time) -> Time {
         start.max(self.seen.watching_since) + seconds(self.spec.node_timeout_seconds)
+    }
+
+    /// How long the local fallback waits: past our own verdict, so that it acts only if we cannot.
+    pub fn fallback_seconds(&self, grace: u32) -> u32 {
+        [self.spec.node_timeout_seconds, self.spec.min_ready_seconds, CONFIRMING_SECONDS]
+            .into_iter()
+            .fold(grace, u32::saturating_add)
     }
 
     pub fn new_id(&mut self) -> String {

@@ -8,6 +8,7 @@ pub struct Plan {
     pub status: Status,
     pub(super) actions: Vec<Action>,
     pub events: Vec<Event>,
+    pub guards: Option<Guards>,
     /// The next time at which the same observation would give another plan.
     pub wake: Option<Time>,
     /// A stale cache could make this plan harmful. It counts only if made from a live read.
@@ -25,13 +26,14 @@ impl Plan {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
-    /// `revision` is the name of the one to mount.
+    /// `revision` and `live` name what to mount.
     Install {
         pod: String,
         node: String,
         task: Task,
         order: Box<Order>,
         revision: Option<String>,
+        live: Option<String>,
     },
     Pull {
         pod: String,
@@ -53,4 +55,20 @@ pub struct Event {
     pub warning: bool,
     pub reason: String,
     pub message: String,
+}
+
+/// A pod on each node, and a disruption budget over those that stand for a serving one.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Guards {
+    pub min_serving: usize,
+    pub pods: Vec<Guard>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Guard {
+    pub pod: String,
+    pub node: String,
+    pub serving: bool,
+    /// Whether to make it if it is missing. A drain would never end if its guard came back.
+    pub create: bool,
 }

@@ -5,7 +5,7 @@ use super::{
     members::{Member, Role},
     pass::Pass,
 };
-use crate::api::{Cause, ExistingManifest, Manifest, Problem, Reason, seconds};
+use crate::api::{Blocker, Cause, ExistingManifest, Manifest, Problem, Reason, names, seconds};
 
 /// A reboot takes longer than most faults should.
 const PATIENCE_WITH_NODES: u32 = 5;
@@ -75,14 +75,17 @@ fn diagnose(pass: &Pass, member: &Member, budget_is_spent: bool) -> Option<Cause
 
 fn of_files(pass: &Pass, member: &Member) -> Option<Cause> {
     let (spec, path) = (pass.spec, || pass.seen.set.manifest_path());
-    if let Some(duplicate) = &member.state.duplicate {
-        let message = if duplicate.file == path() {
-            format!(
-                "{} declares another pod; give the set that pod's name and namespace, or another manifestPath",
-                duplicate.file
-            )
+    if let Some(Blocker { file, .. }) = &member.state.blocker {
+        if names::hold(pass.seen.set.name()) == **file {
+            return Some(Cause::new(
+                Reason::NodeHeld,
+                format!("{file} holds the node; delete that file to let changes go on"),
+            ));
+        }
+        let message = if *file == path() {
+            format!("{file} declares another pod; give the set that pod's name and namespace, or another manifestPath")
         } else {
-            format!("{} declares the same pod, and would undo an install; move it out of that folder", duplicate.file)
+            format!("{file} declares the same pod, and would undo an install; move it out of that folder")
         };
         return Some(Cause::new(Reason::DuplicateManifest, message));
     }

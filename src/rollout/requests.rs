@@ -48,6 +48,9 @@ pub(super) fn accept(pass: &mut Pass, members: &mut [Member]) {
             continue;
         }
         pass.tell("RequestAccepted", format!("{name}: {}", one_line(value, 200)));
+        if let (Kind::Retry, Some(live)) = (kind, &mut pass.status.live) {
+            live.failure = None;
+        }
         let addressed = |member: &&mut Member| {
             member.role != Role::Skipped && nodes.as_ref().is_none_or(|nodes| nodes.contains(&member.name()))
         };

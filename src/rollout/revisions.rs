@@ -1,6 +1,6 @@
 //! The list of revisions: when one is added, and when one may go.
 
-use super::{members::Member, pass::Pass};
+use super::{live, members::Member, pass::Pass};
 use crate::{
     api::{ConditionType, Reason, RevisionEntry, Status},
     revision::Revision,
@@ -14,10 +14,13 @@ const MAX_OVERTAKINGS: u32 = 2;
 pub(super) fn advance<'a>(pass: &mut Pass<'a>, members: &mut [Member<'a>]) {
     pass.status.warnings = pass.seen.warnings.clone();
     if let (Ok(wanted), None) = (&pass.seen.wanted, &pass.refusal) {
-        follow(pass, wanted, members);
+        if live::follow(pass, members) & follow(pass, wanted, members) {
+            pass.status.inputs = pass.seen.inputs.clone();
+        }
     }
     let Some(latest) = pass.status.latest_revision else { return };
     for member in members {
+        live::render(pass, member);
         match member.target(pass, latest) {
             Some(Ok(target)) => member.latest = Some(target),
             Some(Err(cause)) => member.obstacle = member.obstacle.take().or(Some(cause)),
@@ -26,14 +29,16 @@ pub(super) fn advance<'a>(pass: &mut Pass<'a>, members: &mut [Member<'a>]) {
     }
 }
 
-fn follow(pass: &mut Pass, wanted: &Revision, members: &[Member]) {
+/// Returns whether the latest revision is now the wanted one.
+fn follow(pass: &mut Pass, wanted: &Revision, members: &[Member]) -> bool {
     if pass.latest_entry().is_none_or(|latest| latest.name != wanted.name) {
         let churn = churn(pass, wanted);
         let moving = members.iter().any(|member| {
             member.counts() && member.state.problem.is_none() && (member.is_busy() || is_pulling(member))
         });
         if churn > MAX_OVERTAKINGS && moving && pass.status.is(ConditionType::Progressing) {
-            return wait_for_the_rollout(pass);
+            wait_for_the_rollout(pass);
+            return false;
         }
         let number = pass.status.latest_revision.unwrap_or(0).saturating_add(1);
         let (name, version) = (wanted.name.clone(), wanted.snapshot().version.clone());
@@ -50,7 +55,7 @@ fn follow(pass: &mut Pass, wanted: &Revision, members: &[Member]) {
         });
         pass.status.latest_revision = Some(number);
     }
-    pass.status.inputs = pass.seen.inputs.clone();
+    true
 }
 
 fn is_pulling(member: &Member) -> bool {

@@ -5,20 +5,25 @@ use super::{
     aim::{Rollout, needs_a_look},
     budget::Budget,
     errand::{self, INSTALLER, PULLER, Standing},
+    group::{self, Group},
+    live,
     members::{Member, Role, Target},
     orders,
     pass::Pass,
 };
-use crate::api::{Attempt, Cause, Manifest, Phase, Pull, Reason, Task};
+use crate::api::{Attempt, Cause, Manifest, Phase, Pull, Reason, Task, seconds};
 
 struct Scheduler<'p, 'a> {
     pass: &'p mut Pass<'a>,
     rollout: &'p Rollout,
     budget: Budget,
+    group: Group<'a>,
     attempts: usize,
     pulls: usize,
     /// The nodes that have, or are about to have, the latest revision on trial.
     scouts: usize,
+    /// A serving node has new live content on trial.
+    refreshing: bool,
     budget_is_spent: bool,
 }
 
@@ -31,8 +36,11 @@ enum Images {
 
 /// Returns whether a node is waiting for the budget.
 pub(super) fn schedule<'a>(pass: &mut Pass<'a>, rollout: &Rollout, members: &mut [Member<'a>]) -> bool {
+    let group = group::survey(pass);
     let mut scheduler = Scheduler {
-        budget: Budget::new(pass, members),
+        budget: Budget::new(pass, members, &group),
+        group,
+        refreshing: members.iter().any(|member| member.counts() && member.is_on_live_trial()),
         attempts: members.iter().filter(|member| member.counts() && member.takes_room()).count(),
         pulls: 0,
         scouts: members.iter().filter(|member| member.counts() && is_scout(pass, member)).count(),
@@ -60,7 +68,19 @@ pub(super) fn schedule<'a>(pass: &mut Pass<'a>, rollout: &Rollout, members: &mut
         }
         scheduler.tend(member);
     }
-    scheduler.budget_is_spent
+    let budget_is_spent = scheduler.budget_is_spent;
+    let at_work = |member: &Member| {
+        let claimed = member.is_busy() && member.state.attempt.as_ref().is_some_and(|attempt| attempt.claimed);
+        let pulling = member
+            .state
+            .pull
+            .as_ref()
+            .is_some_and(|pull| pull.errand.as_ref().is_none_or(|errand| errand.setback.is_none()));
+        member.counts() && (claimed || pulling)
+    };
+    let wants_turn = pass.spec.strategy.group.is_some() && (budget_is_spent || members.iter().any(at_work));
+    pass.status.turn = wants_turn.then(|| pass.status.turn.unwrap_or(pass.now));
+    budget_is_spent
 }
 
 fn is_scout(pass: &Pass, member: &Member) -> bool {
@@ -81,10 +101,12 @@ impl<'a> Scheduler<'_, 'a> {
                 None => self.issue(member, Task::Inspect, None),
             };
         }
-        if member.state.duplicate.is_some() {
+        if member.state.blocker.is_some() || member.is_on_live_trial() {
             return;
         }
-        if self.rollout.removes(self.pass, member) && self.may_remove(member) {
+        if self.may_refresh(member) {
+            self.issue(member, Task::Refresh, None);
+        } else if self.rollout.removes(self.pass, member) && self.may_remove(member) {
             self.issue(member, Task::Remove, None);
         } else if let Some(target) = target
             && let Some(task) = self.rollout.write(self.pass, member, &target)
@@ -99,15 +121,38 @@ impl<'a> Scheduler<'_, 'a> {
 
     fn target(&self, member: &Member<'a>) -> Option<Target<'a>> {
         let collides = member.obstacle.as_ref().is_some_and(|obstacle| obstacle.reason == Reason::NameCollision);
-        self.rollout.target(self.pass, member).filter(|_| member.role == Role::Selected && !collides)
+        let has_files = self.pass.status.live.is_none() || member.live.is_some();
+        self.rollout.target(self.pass, member).filter(|_| member.role == Role::Selected && !collides && has_files)
+    }
+
+    fn wants_refresh(&self, member: &Member) -> bool {
+        member.role == Role::Selected
+            && matches!(member.state.manifest, Manifest::Ours(_))
+            && member.live_is_behind()
+            && !live::is_halted(self.pass)
+    }
+
+    /// A pod that is down has no readiness to lose, and may be down for want of these files.
+    fn may_refresh(&mut self, member: &mut Member) -> bool {
+        self.wants_refresh(member)
+            && (member.is_known_down(self.pass)
+                || (member.is_serving() && !self.refreshing && self.within_budget(member)))
     }
 
     fn fits(&self, member: &mut Member, target: &Target) -> bool {
         target.revision.fits(&member.node.facts, &target.content).map_err(|cause| member.obstacle = Some(cause)).is_ok()
     }
 
-    fn within_budget(&mut self, member: &Member) -> bool {
-        let allowed = self.budget.allows(self.pass, member);
+    fn within_budget(&mut self, member: &mut Member) -> bool {
+        let allowed = self.budget.allows(self.pass, member) && !(self.group.is_behind && member.is_serving());
+        if !allowed && let Some(wait) = self.group.obstacle.take() {
+            if wait.troubled {
+                let message = format!("{}; see that set's conditions, or take one of them out of the group", wait.why);
+                member.obstacle = Some(Cause::new(Reason::GroupBlocked, message));
+            } else {
+                self.pass.waits_for = Some(wait.why);
+            }
+        }
         self.budget_is_spent |= !allowed;
         allowed
     }
@@ -129,7 +174,10 @@ impl<'a> Scheduler<'_, 'a> {
 
     fn may_replace(&mut self, member: &mut Member<'a>, target: &Target<'a>, pull: Option<Pull>) -> bool {
         let images = self.pull(member, target, pull);
-        if images == Images::Held || !self.within_budget(member) {
+        // A pod that we found running first serves out its trial, to become what the node goes back to.
+        let proving = member.state.digest.is_none()
+            && matches!(member.phase(), Some(Phase::Verifying { steady: Some(_), failed: false, .. }));
+        if proving || images == Images::Held || !self.within_budget(member) {
             return false;
         }
         if self.is_untried(target) && member.digest() != Some(&target.content.digest) {
@@ -198,11 +246,29 @@ impl<'a> Scheduler<'_, 'a> {
         }
         self.attempts += usize::from(!member.takes_room());
         let served = member.is_serving();
+        let refreshes = task == Task::Refresh && served;
+        self.refreshing |= refreshes;
         let state = &mut member.state;
         let earlier = state.attempt.take();
-        let claimed = task.disrupts() || earlier.as_ref().is_some_and(|earlier| earlier.claimed);
+        let claimed = task.stops_the_pod() || refreshes || earlier.as_ref().is_some_and(|earlier| earlier.claimed);
         let grace =
             member.mirror.map_or(0, |mirror| mirror.grace).max(earlier.as_ref().map_or(0, |earlier| earlier.grace));
+        let (mut live, mut fallback) =
+            earlier.as_ref().map(|earlier| (earlier.live.clone(), earlier.fallback)).unwrap_or_default();
+        if refreshes {
+            live = member.live.as_ref().map(|files| files.content.digest.clone());
+        }
+        // A restart of what ran well has nothing to go back to.
+        let is_new = |target: &Target| {
+            state.digest.as_ref().is_some_and(|ran| *ran != target.content.digest) || state.manifest == Manifest::Edited
+        };
+        let later = self.pass.now + seconds(self.pass.fallback_seconds(grace));
+        if refreshes || task.stops_the_pod() {
+            let arms = self.pass.spec.strategy.local_fallback && (refreshes || target.is_some_and(is_new));
+            fallback = arms.then_some(later);
+        } else if fallback.is_some_and(|time| time <= self.pass.now) {
+            fallback = Some(later);
+        }
         let digest;
         (digest, state.target_revision) = match (task, target) {
             (Task::RollBack, _) => (state.digest.clone(), state.current_revision),
@@ -210,7 +276,7 @@ impl<'a> Scheduler<'_, 'a> {
             (_, None) => (earlier.and_then(|earlier| earlier.digest), state.target_revision),
         };
         let phase = Phase::Installing { task, number: self.pass.new_number(0), errand: errand::new(self.pass) };
-        state.attempt = Some(Attempt { digest, claimed, served, grace, phase });
+        state.attempt = Some(Attempt { digest, claimed, served, grace, live, fallback, phase });
         state.seen = member.mirror.map(|mirror| mirror.hash.clone());
         state.pull = None;
 
@@ -219,7 +285,10 @@ impl<'a> Scheduler<'_, 'a> {
             state.target_revision.map_or("its earlier manifest".into(), |number| format!("revision {number}")),
         );
         match task {
-            Task::Inspect => {}
+            Task::Inspect | Task::Confirm | Task::Revert => {}
+            Task::Refresh => {
+                self.pass.tell("UpdatingLiveVolumes", format!("{name} is getting new content in its live volumes"))
+            }
             Task::Create if matches!(state.manifest, Manifest::Ours(_) | Manifest::Foreign | Manifest::Edited) => {}
             Task::Create | Task::Replace => self.pass.tell("Installing", format!("{name} is getting {what}")),
             Task::Restart => self.pass.tell("Restarting", format!("{name} is restarting {what}")),
@@ -230,16 +299,23 @@ impl<'a> Scheduler<'_, 'a> {
 
     /// Keeps an installer going for the node's attempt.
     fn tend(&mut self, member: &mut Member<'a>) {
-        let Some(Attempt { phase: Phase::Installing { task, errand, .. }, .. }) = &mut member.state.attempt else {
+        let Some(Attempt { phase: Phase::Installing { task, number, errand }, .. }) = &mut member.state.attempt else {
             return;
         };
+        // In a group, the claim is stored before the look at the other sets that decides.
+        let is_stored = self.pass.seen.set.status.as_ref().is_some_and(|status| status.last_attempt >= Some(*number));
+        if self.pass.spec.strategy.group.is_some() && task.disrupts() && !is_stored {
+            return;
+        }
         let (task, standing) = (*task, errand::assess(self.pass, INSTALLER, member.node, errand));
         if standing == Standing::Running {
             return;
         }
         let target = self.attempted(member);
         let still_right = match task {
-            Task::Inspect | Task::RollBack => true,
+            Task::Inspect | Task::RollBack | Task::Confirm | Task::Revert => true,
+            Task::Refresh if member.is_on_live_trial() => self.wants_refresh(member) && self.within_budget(member),
+            Task::Refresh => self.wants_refresh(member) && member.is_known_down(self.pass),
             Task::Create => target.is_some(),
             Task::Replace | Task::Restart => {
                 target.as_ref().is_some_and(|target| self.within_budget(member) && self.may_still_try(member, target))

@@ -2,7 +2,7 @@
 
 use crate::{
     api::StaticPodSet,
-    revision::{DigestKey, Facts, Inputs, Revision, Snapshot, Source, SourceKind},
+    revision::{Blueprint, DigestKey, Facts, Inputs, Revision, Snapshot, Source, SourceKind},
 };
 use serde_json::{Value, json};
 use std::{
@@ -29,6 +29,8 @@ pub struct Entry {
     pub image: &'static str,
     pub template: Value,
     pub revision: Arc<Revision>,
+    /// The same with a live volume, for the histories that have one.
+    pub with_live_volume: Blueprint,
 }
 
 pub const MISSING_IMAGE: &str = "missing:1";
@@ -92,5 +94,31 @@ fn entry(index: usize, behaviour: Behaviour) -> Entry {
     let inputs =
         Inputs::from([(Source { kind: SourceKind::ConfigMap, name: "www".into() }, [("page".into(), page)].into())]);
     let revision = Revision::new(Snapshot::take(&set(&template), &inputs).unwrap(), &DigestKey::new(b"key")).unwrap();
-    Entry { behaviour, image, template, revision: Arc::new(revision) }
+    let with_live_volume = Blueprint::new(with_live_volume(revision.snapshot())).unwrap();
+    Entry { behaviour, image, template, revision: Arc::new(revision), with_live_volume }
 }
+
+fn with_live_volume(snapshot: &Snapshot) -> Snapshot {
+    let mut snapshot = Snapshot { live_volumes: vec!["tls".into()], ..snapshot.clone() };
+    snapshot.template["spec"]["volumes"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "tls", "secret": {"secretName": "tls"}}));
+    snapshot
+}
+
+/// A pod that sees this live content is unready.
+pub const BAD_PAIR: usize = 2;
+/// No fault publishes this one.
+pub const FIXED_PAIR: usize = 3;
+
+/// Each has a certificate and a key, which both hold its place in this list.
+pub static PAIRS: LazyLock<Vec<Arc<Revision>>> = LazyLock::new(|| {
+    let pair = |index: usize| {
+        let keys = ["crt", "key"].map(|key| (key.into(), index.to_string().into_bytes())).into();
+        let inputs = Inputs::from([(Source { kind: SourceKind::Secret, name: "tls".into() }, keys)]);
+        let live = CATALOGUE[0].with_live_volume.snapshot.live(&inputs).unwrap().unwrap();
+        Arc::new(Revision::new(live, &DigestKey::new(b"key")).unwrap())
+    };
+    (0..=FIXED_PAIR).map(pair).collect()
+});

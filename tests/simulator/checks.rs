@@ -1,15 +1,15 @@
 //! The rules, judged from the model's disks and pods. None of this shares code with the planner.
 
 use super::{
-    catalogue::{Behaviour, CATALOGUE, CONTENTS, FIX},
+    catalogue::{BAD_PAIR, Behaviour, CATALOGUE, CONTENTS, FIX, FIXED_PAIR},
     faults::Fault,
-    machine::{BACKUP, Declared, HOME, Machine},
+    machine::{BACKUP, Declared, FALLBACK, HOLD, HOME, Machine},
     world::{Job, World},
 };
 use crate::{
     api::{
-        Amount, ConditionType::*, Goal, OnFailure, Phase, Removal, Report, StaticPodSet, Task, UnavailableNodes,
-        seconds,
+        Amount, ConditionType::*, Content, Goal, OnFailure, Phase, Removal, Report, StaticPodSet, Task,
+        UnavailableNodes, seconds,
     },
     rollout::{Action, Event},
 };
@@ -120,6 +120,7 @@ pub fn before_fault(world: &mut World, fault: Fault) {
     let history = &mut world.history;
     match fault {
         Publish(index) => history.is_rough |= !matches!(CATALOGUE[index].behaviour, Behaviour::Good | Behaviour::Slow),
+        PublishPair(index) => history.is_rough |= index == BAD_PAIR,
         DeleteWorker(_) | KillInstaller(..) | FailInstaller(..) | FreezeInstaller(_) | Interrupt(..) => {
             history.lost_installers += 1;
             history.is_rough |=
@@ -159,8 +160,9 @@ pub fn before_action(world: &mut World, action: &Action) -> Result<Launch, Strin
     let Some(machine) = world.machines.iter().find(|machine| machine.name() == node) else { return Ok(launch) };
     require!(!is_skipped(world, machine), "{node} is skipped, and gets an installer");
     let looks_down = machine.node.not_ready.is_none() && machine.mirror.as_ref().is_some_and(|mirror| !mirror.ready);
-    launch.is_free = looks_down || *task == Task::RollBack || world.set.metadata.deletion_timestamp.is_some();
-    if matches!(task, Task::Inspect | Task::Create) || launch.is_free {
+    launch.is_free =
+        looks_down || matches!(task, Task::RollBack | Task::Revert) || world.set.metadata.deletion_timestamp.is_some();
+    if matches!(task, Task::Inspect | Task::Create | Task::Confirm) || launch.is_free {
         return Ok(launch);
     }
     let in_the_way = |other: &&Machine| {
@@ -169,7 +171,7 @@ pub fn before_action(world: &mut World, action: &Action) -> Result<Launch, Strin
     let out: Vec<_> = in_play(world).filter(in_the_way).map(Machine::name).collect();
     require!(out.len() < limit(world), "{node} is claimed while {out:?} are not known to be serving");
 
-    if let Goal::Install { digest, .. } = &order.goal
+    if let Goal::Install { content: Content { digest, .. }, .. } = &order.goal
         && CONTENTS[digest].0 == world.wanted
         && matches!(
             CATALOGUE[world.wanted].behaviour,
@@ -198,10 +200,10 @@ pub fn after_installer(
     report: &Report,
 ) -> Verdict {
     let (task, order) = job.order().unwrap();
-    let (limit, spec) = (limit(world), &world.set.spec);
+    let spec = &world.set.spec;
     let machine = &mut world.machines[index];
     let (name, highest) = (machine.name().to_owned(), machine.record.highest_attempt);
-    let (wrote, done) = (machine.manifest != before, matches!(report, Report::Done { .. }));
+    let (wrote, done) = (machine.manifest != before, matches!(report, Report::Done(_)));
     if wrote || done {
         machine.record.highest_attempt = highest.max(order.fence.number);
     }
@@ -225,7 +227,9 @@ pub fn after_installer(
         machine.disk.file(BACKUP).is_none(),
         "{name}: a manifest is written beside a file that declares the same pod"
     );
-    require!(before.is_none() || !matches!(task, Task::Inspect | Task::Create), "{name}: {task:?} replaces a manifest");
+    require!(machine.disk.file(HOLD).is_none(), "{name}: a manifest is written under a hold");
+    let replaces = matches!(task, Task::Replace | Task::Restart | Task::RollBack | Task::Remove);
+    require!(before.is_none() || replaces, "{name}: {task:?} replaces a manifest");
     if before.as_ref().is_some_and(|before| before.by_hand) {
         let never_ours = machine.record.has_run.is_empty();
         require!(
@@ -248,14 +252,39 @@ pub fn after_installer(
     let unpullable = machine.manifest.as_ref().is_some_and(|after| after.behaviour() == Behaviour::Unpullable);
     require!(!(served && unpullable), "{name}: a serving pod is replaced by one whose image cannot be pulled");
     if served && !job.launch.is_free && machine.manifest.is_some() {
-        machine.record.is_down = true;
-        let down: Vec<_> = world
-            .machines
-            .iter()
-            .filter(|machine| machine.record.is_down && !machine.record.is_excused)
-            .map(Machine::name)
-            .collect();
-        require!(down.len() <= limit, "{down:?} are all down by our doing");
+        return taken_down(world, index);
+    }
+    Ok(())
+}
+
+pub fn down_by_our_doing(world: &World) -> impl Iterator<Item = &str> {
+    world.machines.iter().filter(|machine| machine.record.is_down && !machine.record.is_excused).map(Machine::name)
+}
+
+fn taken_down(world: &mut World, index: usize) -> Verdict {
+    world.machines[index].record.is_down = true;
+    let down: Vec<_> = down_by_our_doing(world).collect();
+    require!(down.len() <= limit(world), "{down:?} are all down by our doing");
+    Ok(())
+}
+
+/// The fallback cannot know the budget, but it goes back only from our manifest to one that has run.
+pub fn after_fallback(world: &mut World, index: usize, (before, _): (Option<Rc<Declared>>, bool)) -> Verdict {
+    let machine = &world.machines[index];
+    files_are_whole(machine)?;
+    if machine.manifest != before {
+        require!(
+            before.is_some_and(|before| !before.by_hand),
+            "{}: the fallback undoes a person's change",
+            machine.name()
+        );
+        let has_run =
+            |now: &Rc<Declared>| now.digest.as_ref().is_none_or(|digest| machine.record.has_run.contains(digest));
+        require!(
+            machine.manifest.as_ref().is_some_and(has_run),
+            "{}: the fallback restores what never ran",
+            machine.name()
+        );
     }
     Ok(())
 }
@@ -263,6 +292,12 @@ pub fn after_installer(
 /// Rule 2.
 pub fn files_are_whole(machine: &Machine) -> Verdict {
     let Some(manifest) = &machine.manifest else { return Ok(()) };
+    require!(
+        machine.pair().is_none_or(|[crt, key]| crt.is_some() && crt == key),
+        "{}: the pair is {:?}",
+        machine.name(),
+        machine.pair()
+    );
     require!(
         machine.disk.file(super::machine::MANIFEST).is_some_and(|bytes| !bytes.is_empty()),
         "{}: the manifest is empty",
@@ -347,6 +382,8 @@ pub fn after_status(world: &World, before: &StaticPodSet, live: bool) -> Verdict
 fn runs_wanted(world: &World, machine: &Machine) -> bool {
     let text = format!("page {} in {}", world.wanted, machine.node.facts.labels["zone"]);
     machine.serves()
+        && machine.pair() == world.pair.map(|index| [Some(index); 2])
+        && machine.disk.file(FALLBACK).is_none()
         && machine
             .manifest
             .as_ref()
@@ -384,8 +421,9 @@ pub fn settles(world: &mut World) -> Verdict {
             spec.paused || spec.strategy.max_updated_nodes.is_some() || !spec.strategy.skip_nodes.is_empty();
         // A retry of a slow pod, or of the way back, may be under way.
         require!(told_to_wait || world.is(Degraded), "the set is stuck, and Degraded does not say so");
-        let is_sound =
-            matches!(CATALOGUE[world.wanted].behaviour, Behaviour::Good | Behaviour::Slow) && !world.spec_is_refused;
+        let is_sound = matches!(CATALOGUE[world.wanted].behaviour, Behaviour::Good | Behaviour::Slow)
+            && !world.spec_is_refused
+            && world.pair != Some(BAD_PAIR);
         let needs_a_person = world.machines.iter().any(|machine| {
             machine
                 .manifest
@@ -393,7 +431,8 @@ pub fn settles(world: &mut World) -> Verdict {
                 .is_none_or(|it| it.by_hand || matches!(it.behaviour(), Behaviour::Invisible | Behaviour::Refused))
                 || !is_selected(machine)
         });
-        let awaits_retry = world.status().nodes.iter().any(|record| record.failure.is_some());
+        let awaits_retry = world.status().nodes.iter().any(|record| record.failure.is_some())
+            || world.status().live.as_ref().is_some_and(|live| live.failure.is_some());
         require!(
             told_to_wait || !is_sound || needs_a_person || awaits_retry,
             "a sound spec does not converge: {:?}",
@@ -444,8 +483,14 @@ fn goes_back(world: &World) -> Verdict {
 }
 
 fn do_as_told(world: &mut World) -> Verdict {
-    let faults =
-        [Fault::RefuseSpec(false), Fault::Publish(FIX), Fault::Pause(false), Fault::Canary(None), Fault::Unskip];
+    let faults = [
+        Fault::RefuseSpec(false),
+        Fault::Publish(FIX),
+        Fault::PublishPair(FIXED_PAIR),
+        Fault::Pause(false),
+        Fault::Canary(None),
+        Fault::Unskip,
+    ];
     faults.into_iter().try_for_each(|fault| world.inject(fault))?;
     for _ in 0..4 {
         world.run_for(seconds(700))?;

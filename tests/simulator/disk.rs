@@ -123,6 +123,14 @@ impl Disk for ModelDisk {
             .collect())
     }
 
+    fn target(&mut self, link: &Path) -> io::Result<Option<PathBuf>> {
+        Ok(self.link_target(text(link)).map(Into::into))
+    }
+
+    fn await_holder(&mut self, _: &Path) -> io::Result<bool> {
+        Ok(self.burn().is_ok())
+    }
+
     fn create(&mut self, path: &Path, content: &[u8], _: Access) -> io::Result<()> {
         self.add(path, Entry::File { content: content.into(), synced: false })
     }

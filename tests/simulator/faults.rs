@@ -3,7 +3,7 @@
 use super::{
     catalogue::{CATALOGUE, NODE_NAMES, ZONES},
     checks::{self, Verdict},
-    machine::{BACKUP, FOREIGN, MANIFEST, Machine},
+    machine::{BACKUP, FOREIGN, HOLD, MANIFEST, Machine},
     operator::{Mishap, Operator, Stale},
     world::{Process, World},
 };
@@ -18,6 +18,7 @@ use std::{rc::Rc, sync::Arc};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Publish(usize),
+    PublishPair(usize),
     Pause(bool),
     Canary(Option<usize>),
     Skip(usize),
@@ -35,6 +36,7 @@ pub enum Fault {
     FailInstaller(usize, u32),
     /// The number of disk operations before the cut, and which unsynced ones survive it.
     CutPowerInInstaller(usize, u32, u64),
+    CutPowerInFallback(usize, u32, u64),
     Thaw,
     DenyCreation(bool),
 
@@ -62,6 +64,7 @@ pub enum Fault {
     RewriteManifest(usize),
     DeleteManifest(usize),
     StrayFile(usize, bool),
+    Hold(usize, bool),
 }
 
 impl World {
@@ -76,6 +79,7 @@ impl World {
                     self.change_spec(|spec| spec.template = CATALOGUE[index].template.clone());
                 }
             }
+            Fault::PublishPair(index) => self.pair = self.pair.and(Some(index)),
             Fault::Pause(paused) => self.change_spec(|spec| spec.paused = paused),
             Fault::Canary(limit) => self.change_spec(|spec| spec.strategy.max_updated_nodes = limit.map(Amount::Count)),
             Fault::Skip(index) => {
@@ -134,6 +138,16 @@ impl World {
                     _ => {}
                 }
             }
+            Fault::CutPowerInFallback(index, fuse, luck) => {
+                if let Some(due) = self.machines[index % size].fallback_timer() {
+                    self.run_for(due.since(now).saturating_sub(seconds(1)))?;
+                    self.now = self.now + seconds(1);
+                    if self.machines[index % size].fallback_has_work(self.now) {
+                        self.run_fallback(index % size, Some(fuse))?;
+                        self.inject(Fault::PowerOff(index, luck))?;
+                    }
+                }
+            }
             Fault::Thaw => {
                 self.processes.iter_mut().for_each(|process| process.frozen = false);
                 for operator in 0..self.operators.len() {
@@ -177,7 +191,7 @@ impl World {
             Fault::Idle(span) => self.run_for(seconds(span))?,
 
             Fault::NoticeNodes => {
-                self.machines.iter_mut().for_each(|machine| machine.set_readiness(machine.powered, now))
+                self.machines.iter_mut().for_each(|machine| machine.set_readiness(machine.is_connected(), now))
             }
             Fault::ReplaceNode(index) | Fault::DeleteNode(index) => {
                 let old = self.machines.remove(index % size);
@@ -221,6 +235,7 @@ impl World {
         match fault {
             Fault::PowerOff(_, luck) => {
                 (machine.powered, machine.pod, machine.back_off) = (false, None, None);
+                machine.fallback = Default::default();
                 machine.change_disk(|disk| disk.cut_power(luck));
                 let (killed, others): (Vec<_>, _) =
                     self.processes.drain(..).partition(|process| process.job.node() == machine.name());
@@ -235,16 +250,15 @@ impl World {
             }
             Fault::PowerOn(_) => {
                 (machine.powered, machine.mirror_is_stale) = (true, true);
-                machine.set_readiness(true, now);
+                if !machine.severed {
+                    machine.set_readiness(true, now);
+                }
             }
             Fault::Cordon(_, cordoned) => Arc::make_mut(&mut machine.node).cordoned = cordoned,
             Fault::Sicken(_, sick) if sick == machine.sick => {}
             Fault::Sicken(_, sick) => {
-                (machine.sick, machine.mirror_is_stale) = (sick, true);
-                if let Some(pod) = machine.pod.as_mut().filter(|pod| sick && pod.ready) {
-                    (pod.ready, pod.since) = (false, now);
-                }
-                machine.warm_up(now);
+                machine.sick = sick;
+                machine.probe(now);
             }
             // It comes back with the kubelet's next news.
             Fault::LoseMirror(_) => machine.mirror = None,
@@ -266,8 +280,13 @@ impl World {
             Fault::EditManifest(_) | Fault::RewriteManifest(_) => {
                 machine.change_disk(|disk| disk.edit(MANIFEST, Some(&[FOREIGN, stamp.as_bytes()].concat())))
             }
-            Fault::DeleteManifest(_) => machine.change_disk(|disk| disk.edit(MANIFEST, None)),
+            Fault::DeleteManifest(_) => {
+                // Whoever does that gives the kubelet another way to the API.
+                (machine.severed, machine.mirror_is_stale) = (false, machine.severed || machine.mirror_is_stale);
+                machine.change_disk(|disk| disk.edit(MANIFEST, None))
+            }
             Fault::StrayFile(_, there) => machine.change_disk(|disk| disk.edit(BACKUP, there.then_some(FOREIGN))),
+            Fault::Hold(_, there) => machine.change_disk(|disk| disk.edit(HOLD, there.then_some(b""))),
             other => unreachable!("{other:?}"),
         }
         Ok(())
@@ -285,6 +304,7 @@ impl World {
                 Fault::Cordon(index, false),
                 Fault::Sicken(index, false),
                 Fault::StrayFile(index, false),
+                Fault::Hold(index, false),
             ];
             faults.into_iter().try_for_each(|fault| self.inject(fault))?;
         }
@@ -299,9 +319,12 @@ impl Fault {
     pub fn machine(self) -> Option<usize> {
         use Fault::*;
         match self {
-            PowerOff(index, _) | Cordon(index, _) | Sicken(index, _) | Select(index, _) | StrayFile(index, _) => {
-                Some(index)
-            }
+            PowerOff(index, _)
+            | Cordon(index, _)
+            | Sicken(index, _)
+            | Select(index, _)
+            | StrayFile(index, _)
+            | Hold(index, _) => Some(index),
             PowerOn(index) | LoseMirror(index) | Relabel(index) | Skip(index) => Some(index),
             EditManifest(index) | RewriteManifest(index) | DeleteManifest(index) => Some(index),
             _ => None,

@@ -2,7 +2,7 @@
 //! looks for that many different failures; SIM_TRACE sets the length of a trace.
 
 use super::{
-    catalogue::{FIX, GOOD, NEW_IMAGE, SLOW},
+    catalogue::{BAD_PAIR, FIX, GOOD, NEW_IMAGE, SLOW},
     checks::{self, Verdict},
     faults::Fault,
     machine::{FOREIGN, MANIFEST},
@@ -39,7 +39,9 @@ fn some_world(rng: &mut Rng) -> World {
         spec.removal_policy.when_deselected = pick(rng, &[Removal::Retain, Removal::Remove]);
         spec.removal_policy.when_deleted = Removal::Remove;
         spec.revision_history_limit = pick(rng, &[0, 5]);
+        spec.strategy.local_fallback = spec.strategy.on_failure == OnFailure::Rollback && rng.u8(..3) == 0;
     });
+    world.pair = (rng.u8(..4) == 0).then_some(0);
     if world.set.spec.adopts() {
         world.machines.iter_mut().for_each(|machine| machine.change_disk(|disk| disk.edit(MANIFEST, Some(FOREIGN))));
     }
@@ -49,7 +51,7 @@ fn some_world(rng: &mut Rng) -> World {
 /// A calm history has only the faults that must never show in Degraded.
 fn some_fault(rng: &mut Rng, calm: bool) -> Fault {
     use Fault::*;
-    let (any, mostly, fuse, luck) = (rng.usize(..60), rng.u8(..3) > 0, rng.u32(..45), rng.u64(..));
+    let (any, mostly, fuse, luck) = (rng.usize(..60), rng.u8(..3) > 0, rng.u32(..60), rng.u64(..));
     let mishap =
         pick(rng, &[Mishap::CrashBeforeWrite, Mishap::LostReply, Mishap::CrashAfterFirstAction, Mishap::Freeze]);
     let request = Request(pick(rng, &["restart", "retry", "overwrite"]), mostly.then_some(any));
@@ -69,6 +71,7 @@ fn some_fault(rng: &mut Rng, calm: bool) -> Fault {
         Idle(pick(rng, &[1, 15, 400])),
         request,
         Relabel(any),
+        PublishPair(any % BAD_PAIR),
         RecreateSet,
     ];
     let harsh = [
@@ -99,6 +102,9 @@ fn some_fault(rng: &mut Rng, calm: bool) -> Fault {
         RewriteManifest(any),
         DeleteManifest(any),
         StrayFile(any, mostly),
+        Hold(any, mostly),
+        PublishPair(BAD_PAIR),
+        CutPowerInFallback(any, fuse / 2, luck),
     ];
     if calm || rng.u8(..5) < 2 { pick(rng, &gentle) } else { pick(rng, &harsh) }
 }

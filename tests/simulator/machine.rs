@@ -4,6 +4,7 @@ use super::{
     catalogue::{self, Behaviour, CATALOGUE, CONTENTS},
     checks::Record,
     disk::ModelDisk,
+    fallback::Process,
 };
 use crate::{
     api::{Time, seconds},
@@ -18,8 +19,11 @@ use std::{
 pub const HOME: &str = "/var/lib/static-pod-operator/web";
 pub const MANIFEST: &str = "/etc/kubernetes/manifests/web.yaml";
 pub const BACKUP: &str = "/etc/kubernetes/manifests/web.yaml.bak";
+pub const FALLBACK: &str = "/etc/kubernetes/manifests/web.fallback.yaml";
+pub const HOLD: &str = "/var/lib/static-pod-operator/web/hold";
 pub const FOREIGN: &[u8] = b"metadata: {name: web, namespace: kube-system}\n";
 pub const GRACE: u32 = 30;
+pub const PROBING: u32 = 4;
 
 /// What the kubelet makes of a manifest.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +79,10 @@ pub struct Machine {
     pub mirror_is_stale: bool,
     /// Something outside the pod keeps it unready.
     pub sick: bool,
+    pub health_changed: bool,
+    /// Its kubelet reaches the API through its pod, which does not work.
+    pub severed: bool,
+    pub fallback: Process,
     pub record: Record,
 }
 
@@ -95,6 +103,9 @@ impl Machine {
             mirror: None,
             mirror_is_stale: false,
             sick: false,
+            health_changed: false,
+            severed: false,
+            fallback: Process::default(),
             record: Record::default(),
         }
     }
@@ -105,11 +116,42 @@ impl Machine {
 
     pub fn change_disk<T>(&mut self, change: impl FnOnce(&mut ModelDisk) -> T) -> T {
         let before = self.disk.file(MANIFEST).cloned();
+        let was_poisoned = self.is_poisoned();
         let result = change(Rc::make_mut(&mut self.disk));
+        self.fallback.must_look = true;
+        self.health_changed |= was_poisoned != self.is_poisoned();
         if self.disk.file(MANIFEST) != before.as_ref() {
             self.manifest = self.disk.file(MANIFEST).map(|bytes| Rc::new(Declared::of(bytes)));
         }
         result
+    }
+
+    /// The certificate and the key that the pod sees.
+    pub fn pair(&self) -> Option<[Option<usize>; 2]> {
+        let shown = self.disk.link_target("/var/lib/static-pod-operator/web/live/tls/..data")?.display();
+        Some(
+            ["crt", "key"].map(|name| {
+                str::from_utf8(self.disk.file(&format!("{HOME}/live/tls/{shown}/{name}"))?).ok()?.parse().ok()
+            }),
+        )
+    }
+
+    fn is_poisoned(&self) -> bool {
+        self.pair() == Some([Some(catalogue::BAD_PAIR); 2])
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.powered && !self.severed
+    }
+
+    /// Its probe notices a change that did not restart it.
+    pub fn probe(&mut self, now: Time) {
+        let unwell = self.sick || self.is_poisoned();
+        (self.health_changed, self.mirror_is_stale) = (false, true);
+        if let Some(pod) = self.pod.as_mut().filter(|pod| unwell && pod.ready) {
+            (pod.ready, pod.since) = (false, now);
+        }
+        self.warm_up(now);
     }
 
     /// It answers its clients, and is not about to be stopped.
@@ -123,11 +165,15 @@ impl Machine {
 
     pub fn kubelet_has_work(&self, now: Time) -> bool {
         let replaced = self.back_off.is_none() && self.pod.as_ref().map(|pod| &pod.declared) != self.manifest.as_ref();
-        self.powered && (replaced || self.next_timer().is_some_and(|timer| timer <= now))
+        self.powered && (replaced || self.health_changed || self.next_timer().is_some_and(|timer| timer <= now))
     }
 
     pub fn kubelet(&mut self, now: Time) {
         self.mirror_is_stale = true;
+        if self.health_changed {
+            return self.probe(now);
+        }
+        let unwell = self.sick || self.is_poisoned();
         match &mut self.pod {
             Some(pod) if Some(&pod.declared) != self.manifest.as_ref() => {
                 self.pod = None;
@@ -135,8 +181,9 @@ impl Machine {
             }
             Some(pod) => {
                 pod.restarts += u32::from(pod.ready);
-                (pod.ready, pod.since) = (!pod.ready && !self.sick, now);
-                let flaps_again = pod.declared.behaviour() == Behaviour::Flapping && pod.restarts < 3;
+                (pod.ready, pod.since) = (!pod.ready && !unwell, now);
+                self.severed &= pod.declared.behaviour() == Behaviour::NeverReady;
+                let flaps_again = pod.declared.behaviour() == Behaviour::Flapping && pod.restarts < 3 && !unwell;
                 pod.turns = flaps_again.then_some(now + seconds(5));
             }
             None => {
@@ -193,6 +240,7 @@ impl Machine {
                 crash_looping: pod.restarts >= 3 && !pod.ready,
                 complaint: (!pod.ready).then(|| "container web is not ready".into()),
                 grace: GRACE,
+                probing: PROBING,
                 images: image
                     .filter(|image| *image != catalogue::MISSING_IMAGE)
                     .map(String::from)

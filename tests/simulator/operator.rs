@@ -1,7 +1,7 @@
 //! The controller's loop around the real planner, with all that can interrupt it.
 
 use super::{
-    catalogue::CATALOGUE,
+    catalogue::{CATALOGUE, PAIRS},
     checks::{self, Launch, Verdict},
     world::{Job, World},
 };
@@ -16,8 +16,14 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-static STORED: LazyLock<BTreeMap<String, Arc<Revision>>> =
-    LazyLock::new(|| CATALOGUE.iter().map(|entry| (entry.revision.name.clone(), entry.revision.clone())).collect());
+static STORED: LazyLock<BTreeMap<String, Arc<Revision>>> = LazyLock::new(|| {
+    CATALOGUE
+        .iter()
+        .map(|entry| &entry.revision)
+        .chain(PAIRS.iter())
+        .map(|stored| (stored.name.clone(), stored.clone()))
+        .collect()
+});
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {
@@ -64,6 +70,7 @@ impl World {
         let observation = Observation {
             set,
             wanted: if self.spec_is_refused { Err(refusal()) } else { Ok(CATALOGUE[self.wanted].revision.clone()) },
+            live: self.pair.map(|index| PAIRS[index].clone()),
             inputs: vec![Input {
                 kind: "ConfigMap".into(),
                 name: "www".into(),
@@ -71,6 +78,7 @@ impl World {
             }],
             warnings: Vec::new(),
             stored: &STORED,
+            peers: &self.peers,
             cluster,
             denied: &self.operators[operator].denied,
             watching_since: self.operators[operator].watching_since,
@@ -170,7 +178,9 @@ impl World {
                     }
                 }
                 Action::Nudge { node, value } => {
-                    for machine in self.machines.iter_mut().filter(|machine| machine.name() == node) {
+                    for machine in
+                        self.machines.iter_mut().filter(|machine| machine.name() == node && machine.is_connected())
+                    {
                         machine.mirror.iter_mut().for_each(|mirror| Arc::make_mut(mirror).nudge = Some(value.clone()));
                         machine.back_off = machine.back_off.map(|_| self.now);
                     }

@@ -18,7 +18,10 @@ use crate::api::{
 use std::sync::Arc;
 
 mod failures;
+mod fallback;
+mod guards;
 mod interruptions;
+mod live;
 mod nodes;
 mod size;
 mod steering;

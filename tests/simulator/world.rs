@@ -1,15 +1,15 @@
 //! The cluster, and the steps that it takes when nothing goes wrong.
 
 use super::{
-    catalogue::{self, CATALOGUE, MISSING_IMAGE, NODE_NAMES},
+    catalogue::{self, CATALOGUE, MISSING_IMAGE, NODE_NAMES, PAIRS},
     checks::{self, Launch, Verdict},
     machine::Machine,
     operator::{Mishap, Operator},
 };
 use crate::{
     api::{ConditionType, Order, Report, Spec, StaticPodSet, Status, Task, Time},
-    node::carry_out,
-    rollout::{Action, Cluster, Worker, WorkerState},
+    node::{Supplies, carry_out},
+    rollout::{Action, Cluster, Peer, Worker, WorkerState},
 };
 use std::{collections::BTreeMap, rc::Rc, sync::Arc};
 
@@ -48,6 +48,7 @@ pub enum Step {
     StartWorker(usize),
     RunInstaller(usize),
     Kubelet(usize),
+    Fallback(usize),
     Publish(usize),
 }
 
@@ -59,6 +60,10 @@ pub struct World {
     pub version: u64,
     /// The catalogue entry that the spec asks for.
     pub wanted: usize,
+    /// The live content that it asks for.
+    pub pair: Option<usize>,
+    /// The other set of its group, as the operator last saw it.
+    pub peers: Vec<Peer>,
     pub spec_is_refused: bool,
     pub machines: Vec<Machine>,
     pub workers: BTreeMap<String, (Arc<Worker>, Rc<Job>)>,
@@ -85,6 +90,8 @@ impl World {
             set: Rc::new(set),
             version: 1,
             wanted: 0,
+            pair: None,
+            peers: Vec::new(),
             spec_is_refused: false,
             machines: NODE_NAMES[..nodes].iter().map(|name| Machine::new(name, format!("uid-{name}"), now)).collect(),
             workers: BTreeMap::new(),
@@ -152,24 +159,24 @@ impl World {
 
     pub fn steps(&self) -> Vec<Step> {
         let (api, machines) = (self.api_is_up, || self.machines.iter().enumerate());
-        let may_start = |(worker, job): &(Arc<Worker>, Rc<Job>)| {
-            matches!(worker.state, WorkerState::Pending(_))
-                && self.machine_of(job).is_some_and(|index| self.machines[index].powered)
-        };
+        let connected = |job: &Job| self.machine_of(job).is_some_and(|index| self.machines[index].is_connected());
+        let may_start =
+            |(worker, job): &(Arc<Worker>, Rc<Job>)| matches!(worker.state, WorkerState::Pending(_)) && connected(job);
         let mut steps = Vec::new();
         steps.extend(
             self.processes
                 .iter()
                 .enumerate()
-                .filter(|(_, it)| !it.frozen && (api || it.report.is_none()))
+                .filter(|(_, it)| !it.frozen && (it.report.is_none() || (api && connected(&it.job))))
                 .map(|(i, _)| Step::RunInstaller(i)),
         );
         steps.extend(
             self.workers.values().enumerate().filter(|(_, it)| api && may_start(it)).map(|(i, _)| Step::StartWorker(i)),
         );
         steps.extend(machines().filter(|(_, it)| it.kubelet_has_work(self.now)).map(|(i, _)| Step::Kubelet(i)));
+        steps.extend(machines().filter(|(_, it)| it.fallback_has_work(self.now)).map(|(i, _)| Step::Fallback(i)));
         steps.extend(
-            machines().filter(|(_, it)| api && it.powered && it.mirror_is_stale).map(|(i, _)| Step::Publish(i)),
+            machines().filter(|(_, it)| api && it.is_connected() && it.mirror_is_stale).map(|(i, _)| Step::Publish(i)),
         );
         steps.extend(
             self.operators
@@ -185,7 +192,10 @@ impl World {
     pub fn next_timer(&self) -> Option<Time> {
         let alarms =
             self.operators.iter().filter_map(|operator| operator.wake).filter(|_| self.api_is_up && !self.gone);
-        alarms.chain(self.machines.iter().filter_map(Machine::next_timer)).filter(|timer| *timer > self.now).min()
+        alarms
+            .chain(self.machines.iter().flat_map(|machine| [machine.next_timer(), machine.fallback_timer()]).flatten())
+            .filter(|timer| *timer > self.now)
+            .min()
     }
 
     pub fn take(&mut self, step: Step) -> Verdict {
@@ -209,7 +219,9 @@ impl World {
                     )
                 });
             }
+            Step::Fallback(index) => self.run_fallback(index, None)?,
             Step::Publish(index) => {
+                self.machines[index].set_readiness(true, self.now);
                 self.machines[index].publish();
                 self.notify();
             }
@@ -242,23 +254,30 @@ impl World {
     /// With a fuse, the installer gets only so far.
     pub fn run_installer(&mut self, index: usize, fuse: Option<u32>) -> Verdict {
         let job = self.processes[index].job.clone();
-        let (Action::Install { order, revision, task, .. }, Some(machine)) = (&job.action, self.machine_of(&job))
+        let (Action::Install { order, revision, live, task, .. }, Some(machine)) = (&job.action, self.machine_of(&job))
         else {
             unreachable!()
         };
         let blueprint = CATALOGUE
             .iter()
             .find(|entry| Some(&entry.revision.name) == revision.as_ref())
-            .map(|entry| &entry.revision.blueprint);
+            .map(|entry| if live.is_some() { &entry.with_live_volume } else { &entry.revision.blueprint });
+        let live = PAIRS.iter().find(|pair| Some(&pair.name) == live.as_ref()).map(|pair| &pair.blueprint);
         let before = (self.machines[machine].manifest.clone(), self.machines[machine].serves());
         let report = self.machines[machine].change_disk(|disk| {
             disk.fuse = fuse;
-            let report = carry_out(disk, order, blueprint);
+            let report = carry_out(disk, order, Supplies { revision: blueprint, live, fallback: Some("{}") });
             disk.fuse = None;
             report
         });
         self.log(|_| format!("{} {task:?} -> {report:?}", job.pod));
         self.processes[index].report = Some(report.clone());
+        // Only a pod that replaces one which ran well is taken for the node's way to the API.
+        let node = &mut self.machines[machine];
+        node.severed |= self.set.spec.strategy.local_fallback
+            && before.1
+            && order.keep.is_some()
+            && node.manifest.as_ref().is_some_and(|now| now.behaviour() == catalogue::Behaviour::NeverReady);
         checks::after_installer(self, machine, &job, before, &report)
     }
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    api::{Found, Report, Time},
+    api::{Found, Report, Survey, Time},
     rollout::{Action, Cluster, Mirror, Node, Worker, WorkerState},
     simulator::catalogue::facts,
 };
@@ -26,8 +26,8 @@ fn run(world: &mut World, cluster: &mut Cluster, pod: impl Fn(&str) -> Mirror) -
         cluster.workers.clear();
         for action in plan.actions_given(Some(&plan.status)) {
             let Action::Install { pod: name, node, order, .. } = action else { continue };
-            let crate::api::Goal::Install { digest, .. } = &order.goal else { continue };
-            let (digest, marker) = (digest.clone(), order.fence.id.clone());
+            let crate::api::Goal::Install { content, .. } = &order.goal else { continue };
+            let (digest, marker) = (content.digest.clone(), order.fence.id.clone());
             let shown = Mirror {
                 node: node.clone(),
                 hash: marker.clone(),
@@ -37,7 +37,8 @@ fn run(world: &mut World, cluster: &mut Cluster, pod: impl Fn(&str) -> Mirror) -
                 ..pod(node)
             };
             cluster.mirrors.insert(node.clone(), Arc::new(shown));
-            let state = WorkerState::Reported(Report::Done { found: Found::Ours { digest, marker }, duplicate: None });
+            let live = order.live.as_ref().map(|live| live.digest.clone());
+            let state = WorkerState::Reported(Report::Done(Survey { live, ..Found::Ours { digest, marker }.into() }));
             cluster
                 .workers
                 .insert(name.clone(), Arc::new(Worker { set_uid: world.set.id().into(), deleting: false, state }));
@@ -55,6 +56,7 @@ fn five_thousand_nodes_fit_when_installed_and_when_as_many_fail_as_can() {
         (spec.min_ready_seconds, spec.strategy.max_unavailable) = (0, Amount::Percent("100%".into()));
         spec.strategy.on_failure = OnFailure::Halt;
     });
+    world.pair = Some(0);
     let mut cluster = fleet(5000);
     let healthy = |_: &str| Mirror { ready: true, images: vec!["web:1".into()], ..Mirror::default() };
     let installing = run(&mut world, &mut cluster, healthy);

@@ -1,0 +1,125 @@
+//! Changes that cut a node off from the API, and an administrator who has none.
+
+use super::*;
+use crate::{
+    api::Goal,
+    simulator::machine::{FALLBACK, HOLD},
+};
+
+const PATIENCE: u32 = 300 + 10 + GRACE + 20;
+
+fn with_fallback(spec: &mut Spec) {
+    spec.strategy.local_fallback = true;
+}
+
+impl Story {
+    fn has_fallback(&self, node: usize) -> bool {
+        self.0.machines[node].disk.file(FALLBACK).is_some()
+    }
+}
+
+#[test]
+fn a_good_change_is_confirmed_before_the_next_node_and_leaves_no_fallback() {
+    let mut story = settled(with_fallback);
+    assert!(story.then(Publish(1)).wait(5).has_fallback(0));
+    story.then(DenyCreation(true)).wait(60);
+    assert_eq!((story.serving(), story.count("NodeUpdated")), (vec![Some(1), Some(0), Some(0)], 0));
+    story.then(DenyCreation(false)).wait(1000);
+    assert_eq!((story.starts(), story.has_fallback(0), story.condition(Degraded)), (vec![2; 3], false, FINE));
+}
+
+#[test]
+fn a_node_that_is_cut_off_goes_back_by_itself_and_the_set_then_says_why() {
+    for nodes in [1, 3] {
+        let mut story = begun(nodes, with_fallback);
+        story.wait(100).then(Publish(NEVER_READY)).wait(60).then(NoticeNodes).then(Api(false));
+        assert_eq!(story.wait(PATIENCE - 61).serving()[0], None);
+        assert_eq!(story.wait(20).serving(), vec![Some(0); nodes]);
+        assert_eq!(story.then(Api(true)).wait(1).condition(Degraded), (true, Reason::FellBack));
+        assert!(story.message(Degraded).ends_with("undid the change by itself; its log is saved"));
+        story.wait(500);
+        assert_eq!((story.starts()[0], story.count("NodeRolledBack"), story.count("FellBack")), (3, 1, 1));
+        assert_eq!(story.wait(600).0.status().nodes[0].failure.as_ref().unwrap().count, 2);
+    }
+}
+
+#[test]
+fn an_undone_attempt_whose_installer_was_lost_is_not_installed_again() {
+    let mut story = settled(with_fallback);
+    story.then(Publish(NEVER_READY)).until(|world| world.machines[0].severed).then(DeleteWorker(0)).wait(PATIENCE + 60);
+    assert_eq!((story.starts(), story.condition(Degraded)), (vec![3, 1, 1], (true, Reason::FellBack)));
+}
+
+#[test]
+fn the_power_may_fail_at_each_step_of_a_trial_and_of_its_undoing() {
+    let mut before = settled(with_fallback);
+    before.then(Publish(NEVER_READY)).until_an_installer_runs();
+    for (fuse, luck) in (0..70).flat_map(|fuse| [0, 0x5555, u64::MAX].map(|luck| (fuse, luck))) {
+        for cut in [CutPowerInInstaller(0, fuse, luck), CutPowerInFallback(0, fuse, luck)] {
+            let mut story = Story(before.0.clone());
+            story.wait(u32::from(matches!(cut, CutPowerInFallback(..))) * 50);
+            story.then(cut).then(PowerOn(0)).wait(2 * PATIENCE).until(|world| world.machines[0].serves());
+            assert_eq!(story.serving(), [Some(0); 3], "{cut:?}");
+        }
+    }
+}
+
+#[test]
+fn an_adopted_manifest_comes_back_byte_for_byte() {
+    let mut story =
+        begun(1, |spec| (spec.strategy.local_fallback, spec.existing_manifest) = (true, ExistingManifest::Adopt));
+    story.0.machines[0].change_disk(|disk| disk.edit(MANIFEST, Some(FOREIGN)));
+    story.then(Api(false)).wait(5).then(Publish(NEVER_READY)).then(Api(true)).wait(PATIENCE + 60);
+    assert_eq!(
+        (&story.0.machines[0].disk.file(MANIFEST).unwrap()[..], story.condition(Degraded)),
+        (FOREIGN, (true, Reason::FellBack))
+    );
+}
+
+#[test]
+fn a_lone_pod_of_a_recreated_set_is_proven_first_so_that_it_can_be_gone_back_to() {
+    let mut story = begun(1, with_fallback);
+    story.wait(100).then(RecreateSet).then(Publish(NEVER_READY)).wait(PATIENCE + 60);
+    assert_eq!(story.serving(), [Some(0)]);
+}
+
+#[test]
+fn a_stand_in_runs_until_the_operator_has_rolled_the_node_back() {
+    let mut story = settled(with_fallback);
+    story.then(Publish(NEVER_READY)).wait(5).then(Api(false)).wait(PATIENCE + 20);
+    story.0.machines[0].give(Goal::StandIn { uid: None }, None);
+    let stand_in =
+        |story: &Story| story.0.machines[0].disk.file("/etc/kubernetes/manifests/web.restored.yaml").is_some();
+    assert!(stand_in(&story));
+    story.0.machines[0].record.restarts_asked += 1;
+    story.0.machines[0].manifest = story.0.machines[0].pod.as_ref().map(|pod| pod.declared.clone());
+    story.then(Api(true)).wait(60);
+    assert_eq!((stand_in(&story), story.count("RollingBack"), story.serving()), (false, 1, vec![Some(0); 3]));
+}
+
+#[test]
+fn a_hold_stops_installers_and_the_fallback_and_is_shown() {
+    let mut story = settled(with_fallback);
+    story.then(Hold(1, true)).then(Publish(1)).wait(200);
+    assert_eq!(
+        (story.serving(), story.condition(Degraded)),
+        (vec![Some(1), Some(0), Some(1)], (true, Reason::NodeHeld))
+    );
+    assert!(story.message(Degraded).contains(HOLD));
+    story.then(Hold(1, false)).wait(100).then(Publish(NEVER_READY)).wait(5).then(Hold(0, true)).wait(1000);
+    assert_eq!(story.serving(), [None, Some(1), Some(1)]);
+    assert_eq!(story.then(Hold(0, false)).wait(60).serving(), [Some(1); 3]);
+}
+
+#[test]
+fn previous_yaml_is_what_last_ran_well_and_has_its_files() {
+    let mut story = settled(|spec| {
+        (spec.strategy.on_failure, spec.drift_policy) = (OnFailure::Halt, Some(crate::api::DriftPolicy::Report))
+    });
+    story.then(Publish(1)).wait(100).then(Request("restart", None)).wait(100);
+    story.then(Publish(NEVER_READY)).wait(5).then(Publish(FLAPPING)).wait(100);
+    let previous = story.0.machines[0].disk.file(&format!("{HOME}/previous.yaml")).unwrap().clone();
+    story.0.machines[0].change_disk(|disk| disk.edit(MANIFEST, Some(&previous)));
+    checks::files_are_whole(&story.0.machines[0]).unwrap();
+    assert_eq!((story.wait(1000).serving(), story.problem(0)), (vec![Some(1); 3], Some(Reason::ManifestDrifted)));
+}
