@@ -4,6 +4,8 @@
 
 mod alone;
 mod bench;
+mod guest;
+mod kubeadm;
 mod shared;
 mod soak;
 mod support;

@@ -13,11 +13,16 @@ prepare() {
 }
 
 # The trap comes after `up`, which refuses a lab that is someone else's, and clears up its own failure.
-open_lab() {
-  lab up >/dev/null
+open_lab() { # [UP_VERB [NODES [INSTALL_VERB]]]
+  lab "${1:-up}" "${2:-3}" >/dev/null
   trap 'lab down' EXIT
   trap 'exit 130' INT TERM HUP
-  lab install-operator
+  lab "${3:-install-operator}"
+}
+
+close_lab() {
+  lab down
+  trap - EXIT
 }
 
 # Sets CLUSTER_TESTS to the program that holds them.
@@ -26,9 +31,9 @@ build_cluster_tests() {
     jq -r 'select(.target.name == "cluster") | .executable')
 }
 
-run_on_its_own_lab() { # TEST
+run_on_its_own_lab() { # TEST [UP_VERB]
   prepare
   build_cluster_tests
-  open_lab
+  open_lab "${2:-up}"
   "$CLUSTER_TESTS" --ignored --nocapture "$1"
 }

@@ -2,6 +2,7 @@
 //! Those that wait long are ignored unless `tests/run --all` asks for them.
 
 mod api_faults;
+mod drains;
+mod fallback;
 mod nodes;
 mod operator;
-mod outages;

@@ -9,7 +9,7 @@ fn a_dead_node_holds_a_rollout_unless_it_is_deferred_and_a_deletion_gives_up_on_
     let fleet = lab.set("defer").impatient().with(json!({"strategy": {"unavailableNodes": "Defer"}})).rolled_out("v1");
     let removal = json!({"nodeTimeoutSeconds": 12, "removalPolicy": {"whenDeleted": "Remove"}});
     let doomed = lab.set("doomed").with(removal).rolled_out("v1");
-    lab.power_off("node-3");
+    lab.cut("node-3");
     lab.sees_not_ready("node-3");
 
     quorum.publish("v2");
@@ -26,7 +26,7 @@ fn a_dead_node_holds_a_rollout_unless_it_is_deferred_and_a_deletion_gives_up_on_
     quorum.is_degraded("NodeNotReady", &["node-3"]);
     assert_eq!(quorum.restarts_per_node(), [0, 0, 0]);
 
-    lab.run(&["power-on", "node-3"]);
+    lab.run(&["heal", "node-3"]);
     quorum.serves_everywhere("v2");
     fleet.serves_everywhere("v2");
     assert_eq!(quorum.witness.most_down_at_once(), 1);
@@ -71,26 +71,6 @@ fn an_installer_runs_on_a_full_and_tainted_node_and_evicts_nothing() {
     web.serves(["v2", "", ""]);
     web.becomes("Ready", "True");
     assert_eq!(condition_of(&api::get(&hog), "Ready")["status"], "True");
-}
-
-#[test]
-fn a_node_that_loses_power_during_an_install_comes_back_whole() {
-    let web = lab_alone().set("power").rolled_out("v1");
-    let (first, frozen) = web.publish_frozen("v2");
-
-    web.lab.power_off(first);
-    drop(frozen);
-    web.lab.run(&["power-on", first]);
-    let others = NODES.into_iter().filter(|node| *node != first);
-    let before: Vec<_> = others.map(|node| (node, web.manifest_text(node))).collect();
-    let (second, _) = eventually("the next manifest is written", || {
-        before.iter().find(|(node, manifest)| web.manifest_text(node) != *manifest)
-    });
-    web.lab.power_cycle(second);
-
-    web.serves_everywhere("v2");
-    assert_eq!(web.witness.most_down_at_once(), 1);
-    assert!(NODES.iter().flat_map(|node| web.starts(node)).all(|page| page == "v1" || page == "v2"));
 }
 
 #[test]

@@ -3,7 +3,9 @@
 mod bad_changes;
 mod cleaning_up;
 mod files;
+mod groups;
 mod installers;
+mod live_volumes;
 mod other_tools;
 mod reporting;
 mod steering;

@@ -153,3 +153,22 @@ fn a_folder_that_the_kubelet_does_not_watch_has_a_reason_of_its_own() {
     let moved = api::request("PATCH", &web.path(), &json!({"spec": {"manifestPath": null}}));
     assert!(moved.unwrap_err().contains("manifestPath"));
 }
+
+#[test]
+fn an_administrator_holds_a_node_and_restores_the_previous_manifest_by_copying_it() {
+    let web = lab().set("hold").on_one_node().impatient().rolled_out("v1");
+    web.publish("v2");
+    web.serves(["v2", "", ""]);
+    web.becomes("Ready", "True");
+    let folder = web.folder("node-1");
+
+    fs::write(folder.join("hold"), "").unwrap();
+    fs::copy(folder.join("previous.yaml"), web.manifest("node-1")).unwrap();
+
+    web.serves(["v1", "", ""]);
+    web.is_degraded("NodeHeld", &["node-1", "/hold"]);
+    web.stays_as_it_is();
+    fs::remove_file(folder.join("hold")).unwrap();
+    web.serves(["v2", "", ""]);
+    web.becomes("Degraded", "False");
+}

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use super::lab::LAB_DIR;
 use super::{NODES, Set, eventually, json};
 
-fn on_node(node: &str, path: &str) -> PathBuf {
+pub fn on_node(node: &str, path: &str) -> PathBuf {
     LAB_DIR.join("nodes").join(node).join(path)
 }
 
 pub(super) fn remove_manifests(set: &str) {
     for node in NODES {
-        for suffix in ["yaml", "yaml.bak"] {
+        for suffix in ["yaml", "yaml.bak", "fallback.yaml", "restored.yaml"] {
             _ = fs::remove_file(on_node(node, &format!("etc/kubernetes/manifests/{set}.{suffix}")));
         }
     }
@@ -25,6 +25,13 @@ impl Set {
 
     pub fn manifest_text(&self, node: &str) -> String {
         fs::read_to_string(self.manifest(node)).unwrap_or_default()
+    }
+
+    /// The names of the manifests that begin with the set's.
+    pub fn manifests_on(&self, node: &str) -> Vec<String> {
+        let files = fs::read_dir(on_node(node, "etc/kubernetes/manifests")).unwrap();
+        let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+        names.filter(|name| name.starts_with(&self.name)).collect()
     }
 
     /// By a rename, from a name that the kubelet ignores.

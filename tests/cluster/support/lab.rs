@@ -99,6 +99,10 @@ impl Lab {
         verb(fault);
     }
 
+    pub fn cut(&self, node: &str) {
+        self.disturb(&["cut", node], &["heal", node]);
+    }
+
     pub fn power_off(&self, node: &str) {
         self.disturb(&["power-off", node], &["power-on", node]);
     }

@@ -18,5 +18,5 @@ pub use operator::{INSTALLED, LocalOperator, operator_requests};
 pub use proxy::{Fault, Proxy};
 pub use set::{CRASHES, CRASHES_LATER, NEVER_READY, Set};
 pub use status::condition_of;
-pub use wait::{eventually, pause, throughout, within};
-pub use witness::Witness;
+pub use wait::{SLOWNESS, eventually, pause, slowed, throughout, within};
+pub use witness::{Witness, address, most_nodes_down};

@@ -1,11 +1,14 @@
 //! Asks each node's pod for its page, as a client would. It trusts nothing in the API.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+
+use super::slowed;
 
 #[derive(Clone, Debug)]
 pub struct Sighting {
@@ -21,16 +24,23 @@ pub struct Witness {
     nodes: usize,
 }
 
-fn enter_the_labs_network() {
+pub(super) fn enter_the_labs_network() {
     let network = File::open("/run/netns/spo-control").expect("the lab's network, which only root may enter");
     // SAFETY: the descriptor is open, and the call changes nothing but this thread's network.
     assert_eq!(unsafe { libc::setns(network.as_raw_fd(), libc::CLONE_NEWNET) }, 0);
 }
 
+pub fn address(node: usize, port: u16) -> SocketAddr {
+    SocketAddr::from(([10, 231, 0, 11 + u8::try_from(node).unwrap()], port))
+}
+
+fn connect(node: usize, port: u16) -> Option<TcpStream> {
+    TcpStream::connect_timeout(&address(node, port), slowed(2.0)).ok()
+}
+
 fn fetch(node: usize, port: u16) -> Option<String> {
-    let address = SocketAddr::from(([10, 231, 0, 11 + u8::try_from(node).unwrap()], port));
-    let mut stream = TcpStream::connect_timeout(&address, Duration::from_secs(2)).ok()?;
-    stream.set_read_timeout(Some(Duration::from_secs(5))).ok()?;
+    let mut stream = connect(node, port)?;
+    stream.set_read_timeout(Some(slowed(5.0))).ok()?;
     stream.write_all(b"GET / HTTP/1.0\r\n\r\n").ok()?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply).ok()?;
@@ -40,14 +50,23 @@ fn fetch(node: usize, port: u16) -> Option<String> {
 
 impl Witness {
     pub fn start(port: u16, nodes: usize, interval: Duration) -> Self {
+        Self::asking(nodes, interval, move |node| fetch(node, port))
+    }
+
+    /// For a server that speaks no plain HTTP: it is up while it takes connections.
+    pub fn listening(port: u16, nodes: usize) -> Self {
+        Self::asking(nodes, Duration::from_millis(200), move |node| connect(node, port).map(|_| "up".into()))
+    }
+
+    pub fn asking(nodes: usize, interval: Duration, ask: impl Fn(usize) -> Option<String> + Clone + Send + 'static) -> Self {
         let changes = Arc::<Mutex<Vec<Sighting>>>::default();
         for node in 0..nodes {
-            let changes = Arc::downgrade(&changes);
+            let (changes, ask) = (Arc::downgrade(&changes), ask.clone());
             std::thread::spawn(move || {
                 enter_the_labs_network();
                 let mut last = None;
                 loop {
-                    let page = fetch(node, port);
+                    let page = ask(node);
                     let Some(changes) = changes.upgrade() else { return };
                     if page != last {
                         changes.lock().unwrap().push(Sighting { at: Instant::now(), node, page: page.clone() });
@@ -87,8 +106,17 @@ impl Witness {
     }
 
     pub fn most_down_among(&self, counts: impl Fn(usize) -> bool) -> usize {
-        let outages: Vec<_> = self.outages().into_iter().filter(|(node, ..)| counts(*node)).collect();
-        let down_at = |moment| outages.iter().filter(|(_, from, to)| (*from..*to).contains(&moment)).count();
-        outages.iter().map(|(_, from, _)| down_at(*from)).max().unwrap_or(0)
+        most_nodes_in(self.outages().into_iter().filter(|(node, ..)| counts(*node)).collect())
     }
+}
+
+/// The most nodes on which any of these pods was down, at one time.
+pub fn most_nodes_down<'a>(witnesses: impl IntoIterator<Item = &'a Witness>) -> usize {
+    most_nodes_in(witnesses.into_iter().flat_map(Witness::outages).collect())
+}
+
+fn most_nodes_in(outages: Vec<(usize, Instant, Instant)>) -> usize {
+    let down_at = |moment| outages.iter().filter(move |(_, from, to)| (*from..*to).contains(&moment));
+    let count = |moment| down_at(moment).map(|(node, ..)| node).collect::<BTreeSet<_>>().len();
+    outages.iter().map(|(_, from, _)| count(*from)).max().unwrap_or(0)
 }

@@ -32,13 +32,14 @@ verb_start_apiserver() {
   on_control kube-scheduler "${client[@]}"
   on_control kube-controller-manager "${client[@]}" --kube-api-qps 100 --kube-api-burst 200 \
     --root-ca-file "$pki/ca.crt" --service-account-private-key-file "$pki/ca.key" \
-    --node-monitor-period 1s --node-monitor-grace-period 12s
+    --node-monitor-period "${LAB_SLOWNESS}s" --node-monitor-grace-period "$((12 * LAB_SLOWNESS))s"
 }
 
 # Its clients go too, as they do in a real cluster once they cannot renew their leases.
 ## stop-apiserver -- Begin an API outage.
 verb_stop_apiserver() {
   local program
+  only_in_guest "an API outage"
   for program in kube-controller-manager kube-scheduler kube-apiserver; do stop_daemon "$program"; done
 }
 

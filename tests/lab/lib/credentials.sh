@@ -16,8 +16,12 @@ write_kubeconfig() { # FILE HOST:PORT [USER_FIELDS_AS_JSON]
 }
 
 issue_credentials() {
-  local pki=$LAB_DIR/pki
   new_certificate ca /CN=lab-authority
+  issue_admin_credentials
+}
+
+issue_admin_credentials() {
+  local pki=$LAB_DIR/pki
   new_certificate admin /O=system:masters/CN=admin -CA "$pki/ca.crt" -CAkey "$pki/ca.key" \
     -addext basicConstraints=CA:FALSE -addext "subjectAltName=IP:127.0.0.1,IP:$CONTROL_IP,IP:$SERVICE_SUBNET.1"
   write_kubeconfig "$KUBECONFIG" "127.0.0.1:$LAB_PORT"

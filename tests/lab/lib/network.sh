@@ -4,6 +4,8 @@
 
 SUBNET=10.231.0
 CONTROL_IP=$SUBNET.2
+# shellcheck disable=SC2034 # For the certificates that kubeadm writes.
+VIRTUAL_IP=$SUBNET.100
 SERVICE_SUBNET=10.232.0
 POD_SUBNETS=10.233
 

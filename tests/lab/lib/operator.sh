@@ -14,7 +14,7 @@ verb_load_operator() {
 }
 
 ## install-operator [TAG] -- Apply deploy/kubernetes, with the loaded image under this tag.
-verb_install_operator() {
+verb_install_operator() { # TAG MORE_OF_THE_KUSTOMIZATION
   local tag=${1:-1} overlay=$LAB_DIR/overlay machine
   [[ -f $LAB_DIR/images/operator.tar ]] || verb_load_operator
   if [[ $tag != 1 ]]; then
@@ -25,10 +25,20 @@ verb_install_operator() {
   mkdir -p "$overlay"
   jq -n --arg base "$(realpath --relative-to "$overlay" "$REPOSITORY/deploy/kubernetes")" \
     --arg name "$OPERATOR_IMAGE" --arg tag "$tag" \
-    '{resources: [$base], images: [{name: "static-pod-operator", newName: $name, newTag: $tag}]}' \
+    --argjson more "${2:-null}" \
+    '{resources: [$base], images: [{name: "static-pod-operator", newName: $name, newTag: $tag}]} + $more' \
     >"$overlay/kustomization.yaml"
   kubectl apply --server-side --force-conflicts -k "$overlay" >/dev/null
-  kubectl --namespace static-pod-operator rollout status deployment/static-pod-operator --timeout 120s >/dev/null
+  kubectl --namespace static-pod-operator rollout status deployment/static-pod-operator \
+    --timeout "$((120 * LAB_SLOWNESS))s" >/dev/null
+}
+
+## install-operator-on-host -- The same with deploy/host-network, and one replica if there is one node.
+verb_install_operator_on_host() {
+  local component
+  component=$(realpath --canonicalize-missing --relative-to "$LAB_DIR/overlay" "$REPOSITORY/deploy/host-network")
+  verb_install_operator 1 "$(jq -n --arg component "$component" --argjson nodes "$(running_nodes | wc -l)" \
+    '{components: [$component], replicas: [{name: "static-pod-operator", count: 1} | select($nodes == 1)]}')"
 }
 
 ## uninstall-operator -- Delete all of that, with the namespace and the CRDs.

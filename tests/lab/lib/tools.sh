@@ -32,20 +32,33 @@ host_programs() { # PROGRAM:PACKAGE...
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# Installing these packages would remove Docker's containerd and the system's busybox.
-runtime_programs() {
-  local folder=$LAB_CACHE/runtime package program
+# Unpacks packages into FOLDER/root, with the libraries that the machine lacks. Installing them would
+# start services, and remove such programs as Docker's containerd and the system's busybox.
+debian_programs() { # FOLDER PACKAGE...
+  local folder=$LAB_CACHE/$1 libraries package
+  shift
   [[ ! -e $folder/complete ]] || return 0
   refresh_apt
   rm -rf "$folder"
-  mkdir -p "$folder"/{packages,programs}
-  (cd "$folder/packages" && apt-get download -qq busybox-static containerd containernetworking-plugins runc)
+  mkdir -p "$folder/packages"
+  mapfile -t libraries < <(apt-get install --simulate --no-install-recommends "$@" | awk '/^Inst lib/ {print $2}')
+  (cd "$folder/packages" && apt-get download -qq -o APT::Sandbox::User=root "$@" "${libraries[@]}")
   for package in "$folder"/packages/*.deb; do dpkg --extract "$package" "$folder/root"; done
-  for program in busybox containerd containerd-shim-runc-v2 ctr runc; do
-    ln -s "$(find "$folder/root" -type f -path "*bin/$program")" "$folder/programs"
-  done
   rm -r "$folder/packages"
   touch "$folder/complete"
+}
+
+libraries_of() { # FOLDER
+  printf '%s:' "$LAB_CACHE/$1"/root/{,usr/}lib/*-linux-* "$LAB_CACHE/$1/root/usr/lib" | sed 's/:$//'
+}
+
+runtime_programs() {
+  local folder=$LAB_CACHE/runtime program
+  debian_programs runtime busybox-static containerd containernetworking-plugins runc
+  mkdir -p "$folder/programs"
+  for program in busybox containerd containerd-shim-runc-v2 ctr runc; do
+    ln -sf "$(find "$folder/root" -type f -path "*bin/$program")" "$folder/programs"
+  done
 }
 
 ## tools -- Fetch the lab's programs, unless they are there.
@@ -55,5 +68,6 @@ verb_tools() {
   kubernetes_programs "$LAB_KUBERNETES"
   conda_programs common etcd openshift-cli
   runtime_programs
+  debian_programs balancer haproxy keepalived
   host_programs ip:iproute2 jq:jq openssl:openssl pgrep:procps socat:socat
 }

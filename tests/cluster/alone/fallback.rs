@@ -1,0 +1,25 @@
+//! A node that loses the API during a trial.
+
+use crate::support::*;
+
+#[test]
+fn a_node_that_is_cut_off_undoes_a_change_by_itself_and_a_confirmed_one_stays() {
+    let spec = json!({"nodeTimeoutSeconds": 15, "minReadySeconds": 3, "strategy": {"localFallback": true}});
+    let web = lab_alone().set("cut-off").on_one_node().with(spec).rolled_out("v1");
+    let only_its_own = || web.manifests_on("node-1") == [format!("{}.yaml", web.name)];
+    web.publish("v2");
+    eventually("the fallback is in place", || !only_its_own());
+    web.serves(["v2", "", ""]);
+    eventually("the confirmation removes it", only_its_own);
+    web.becomes("Ready", "True");
+
+    web.publish_with("bad", NEVER_READY);
+    eventually("the bad pod has started", || web.starts("node-1") == ["v1", "v2", "bad"]);
+    web.lab.cut("node-1");
+
+    eventually("the node goes back", || web.starts("node-1") == ["v1", "v2", "bad", "v2"]);
+    web.lab.run(&["heal", "node-1"]);
+    web.is_degraded("FellBack", &["node-1", "undone.log"]);
+    web.serves(["v2", "", ""]);
+    assert!(only_its_own() && web.folder("node-1").join("saved/undone.log").exists());
+}

@@ -1,0 +1,43 @@
+//! A node loses power.
+
+use crate::support::*;
+
+#[test]
+fn a_node_that_loses_power_during_an_install_comes_back_whole() {
+    let web = lab_alone().set("power").rolled_out("v1");
+    let (first, frozen) = web.publish_frozen("v2");
+
+    web.lab.power_off(first);
+    drop(frozen);
+    web.lab.run(&["power-on", first]);
+    let others = NODES.into_iter().filter(|node| *node != first);
+    let before: Vec<_> = others.map(|node| (node, web.manifest_text(node))).collect();
+    let (second, _) = eventually("the next manifest is written", || {
+        before.iter().find(|(node, manifest)| web.manifest_text(node) != *manifest)
+    });
+    web.lab.power_cycle(second);
+
+    web.serves_everywhere("v2");
+    assert_eq!(web.witness.most_down_at_once(), 1);
+    assert!(NODES.iter().flat_map(|node| web.starts(node)).all(|page| page == "v1" || page == "v2"));
+}
+
+#[test]
+fn a_node_undoes_a_change_by_itself_after_a_power_cut_in_the_trial() {
+    let spec = json!({"nodeTimeoutSeconds": 30, "strategy": {"localFallback": true}});
+    let web = lab_alone().set("dark").on_one_node().with(spec).rolled_out("v1");
+    web.publish_with("bad", NEVER_READY);
+    eventually("the bad pod has started", || web.starts("node-1") == ["v1", "bad"]);
+
+    web.lab.stop_apiserver();
+    web.lab.power_cycle("node-1");
+
+    within(150, "the node goes back", || web.nodes_serving("v1") == 1);
+    web.lab.run(&["start-apiserver"]);
+    web.is_degraded("FellBack", &["node-1", "undone.log"]);
+    eventually("the set's own pod serves, and the helpers are gone", || {
+        condition_of(&api::get(&web.mirror_pod("node-1")), "Ready")["status"] == "True"
+            && web.manifests_on("node-1") == [format!("{}.yaml", web.name)]
+    });
+    web.serves(["v1", "", ""]);
+}

@@ -1,0 +1,1 @@
+//! The control plane that kubeadm wrote.

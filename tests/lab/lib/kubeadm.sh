@@ -1,0 +1,106 @@
+# shellcheck shell=bash
+# A control plane of static pods on the nodes, for which kubeadm writes every certificate and manifest.
+
+# With no systemctl in its PATH, kubeadm leaves the kubelet to the node's own loop.
+## kubeadm NODE ARGUMENT... -- Run kubeadm on a node.
+verb_kubeadm() { verb_exec "$1" env -u KUBECONFIG PATH="$LAB_PATH" kubeadm "${@:2}"; }
+
+logged_kubeadm() { verb_kubeadm "$@" &>>"$LAB_DIR/log/kubeadm.log"; }
+
+write_kubeadm_settings() {
+  mkdir -p "$LAB_DIR/kubeadm/patches"
+  kubeadm token generate >"$LAB_DIR/kubeadm/token"
+  kubeadm certs certificate-key >"$LAB_DIR/kubeadm/certificate-key"
+  # kubeadm's API server waits for its watches until it is killed.
+  jq -n '{spec: {terminationGracePeriodSeconds: env.LAB_GRACE_SECONDS | tonumber}}' \
+    >"$LAB_DIR/kubeadm/patches/kube-apiserver.json"
+  if etcd_lacks_readyz; then
+    jq -n '["liveness", "readiness", "startup"]
+      | map({op: "replace", path: "/spec/containers/0/\(.)Probe/httpGet/path", value: "/health"})' \
+      >"$LAB_DIR/kubeadm/patches/etcd+json.json"
+  fi
+  cat >"$LAB_DIR/kubeadm/init.yaml" <<YAML
+kind: ClusterConfiguration
+apiVersion: kubeadm.k8s.io/v1beta4
+controlPlaneEndpoint: $CONTROL_IP:6443
+encryptionAlgorithm: ECDSA-P256
+imageRepository: localhost
+kubernetesVersion: v$LAB_KUBERNETES
+apiServer:
+  certSANs: [127.0.0.1, $VIRTUAL_IP]
+controllerManager:
+  # The default folder would be made on the host's own disk.
+  extraArgs: [{name: flex-volume-plugin-dir, value: /var/lib/kubelet/volume-plugins}]
+etcd:
+  local:
+    imageTag: $(etcd_version)
+networking:
+  serviceSubnet: $SERVICE_SUBNET.0/24
+---
+kind: InitConfiguration
+apiVersion: kubeadm.k8s.io/v1beta4
+bootstrapTokens:
+- token: $(<"$LAB_DIR/kubeadm/token")
+certificateKey: "$(<"$LAB_DIR/kubeadm/certificate-key")"
+localAPIEndpoint:
+  advertiseAddress: $(address_of node-1)
+patches:
+  directory: $LAB_DIR/kubeadm/patches
+YAML
+}
+
+# Its kubelet fails and is started again, until kubeadm has given it credentials.
+boot_for_kubeadm() { # MACHINE
+  build_node "$1"
+  printf '%s\n' --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --rotate-certificates \
+    >"$LAB_DIR/nodes/$1/kubelet-flags"
+  verb_power_on "$1"
+  within 120 test -e "$LAB_DIR/nodes/$1/imported"
+}
+
+init_first_node() {
+  logged_kubeadm node-1 init phase certs ca --config "$LAB_DIR/kubeadm/init.yaml"
+  cp "$LAB_DIR"/nodes/node-1/etc/kubernetes/pki/ca.{crt,key} "$LAB_DIR/pki"
+  issue_admin_credentials
+  logged_kubeadm node-1 init --config "$LAB_DIR/kubeadm/init.yaml" --upload-certs --skip-phases preflight,addon
+}
+
+## kubeadm-join NODE [PHASE...] -- Join a running machine to the control plane, without these phases.
+verb_kubeadm_join() {
+  local IFS=,
+  logged_kubeadm "$1" join "$CONTROL_IP:6443" --control-plane --apiserver-advertise-address "$(address_of "$1")" \
+    --token "$(<"$LAB_DIR/kubeadm/token")" --discovery-token-unsafe-skip-ca-verification \
+    --certificate-key "$(<"$LAB_DIR/kubeadm/certificate-key")" --patches "$LAB_DIR/kubeadm/patches" \
+    --skip-phases "preflight${2:+,}${*:2}"
+}
+
+## up-kubeadm [NODES] -- Like `up`, but kubeadm puts the control plane on the nodes, as static pods.
+verb_up_kubeadm() {
+  local count=${1:-3} index
+  [[ $count =~ ^[1-5]$ ]] || fail "the number of nodes must be 1 to 5, not $count."
+  lay_foundations
+  start_front_balancer "$count"
+  load_program "etcd:$(etcd_version)" "$LAB_ETCD"
+  verb_load_kubernetes "$LAB_KUBERNETES"
+  write_kubeadm_settings
+  boot_for_kubeadm node-1
+  init_first_node
+  for index in $(seq 2 "$count"); do
+    boot_for_kubeadm "node-$index"
+    verb_kubeadm_join "node-$index"
+  done
+  finish
+}
+
+## etcdctl NODE ARGUMENT... -- Run etcdctl against the member that kubeadm put on a node.
+verb_etcdctl() {
+  local pki=/etc/kubernetes/pki/etcd
+  verb_exec "$1" env ETCDCTL_API=3 etcdctl --endpoints https://127.0.0.1:2379 --cacert $pki/ca.crt \
+    --cert $pki/healthcheck-client.crt --key $pki/healthcheck-client.key "${@:2}"
+}
+
+## point-kubelet NODE HOST:PORT -- Restart a kubelet with another address for the API.
+verb_point_kubelet() {
+  sed -i "s|server: .*|server: https://$2|" "$LAB_DIR/nodes/$1/etc/kubernetes/kubelet.conf"
+  verb_signal "$1" kubelet TERM
+}
