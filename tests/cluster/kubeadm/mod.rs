@@ -1,1 +1,24 @@
-//! The control plane that kubeadm wrote.
+//! The examples, on a control plane that kubeadm wrote. `tests/run` says which modules share a lab.
+
+mod balancer;
+mod drift;
+mod encryption;
+mod fallback;
+mod one_node;
+mod replacement;
+mod restart_times;
+mod takeover;
+mod upgrade;
+
+use crate::support::*;
+
+const API_PORT: u16 = 6443;
+
+fn client_of_every_server() -> Client {
+    Client::writing_through((0..nodes().len()).map(|node| address(node, API_PORT)))
+}
+
+/// The end of the log of the pod that the local fallback undid.
+fn undone_log(set: &str, node: &str) -> String {
+    std::fs::read_to_string(on_node(node, &format!("var/lib/static-pod-operator/{set}/saved/undone.log"))).unwrap()
+}

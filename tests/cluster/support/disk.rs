@@ -1,13 +1,20 @@
 //! A test's set as an administrator on a node sees it.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::lab::LAB_DIR;
 use super::{NODES, Set, eventually, json};
 
 pub fn on_node(node: &str, path: &str) -> PathBuf {
     LAB_DIR.join("nodes").join(node).join(path)
+}
+
+/// From a name that the kubelet ignores.
+pub fn write_by_rename(path: &Path, content: &str) {
+    let draft = path.with_file_name(format!(".{}.by-hand", path.file_name().unwrap().display()));
+    fs::write(&draft, content).unwrap();
+    fs::rename(draft, path).unwrap();
 }
 
 pub(super) fn remove_manifests(set: &str) {
@@ -34,11 +41,8 @@ impl Set {
         names.filter(|name| name.starts_with(&self.name)).collect()
     }
 
-    /// By a rename, from a name that the kubelet ignores.
     pub fn write_manifest(&self, node: &str, content: &str) {
-        let draft = self.manifest(node).with_file_name(format!(".{}.by-hand", self.name));
-        fs::write(&draft, content).unwrap();
-        fs::rename(draft, self.manifest(node)).unwrap();
+        write_by_rename(&self.manifest(node), content);
     }
 
     /// The same pod as another tool would write it, serving `page`.

@@ -20,6 +20,11 @@ pub static LAB_DIR: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
+/// Those of `NODES` that this lab has.
+pub fn nodes() -> Vec<&'static str> {
+    NODES.into_iter().filter(|node| LAB_DIR.join("nodes").join(node).exists()).collect()
+}
+
 static TURNS: RwLock<()> = RwLock::new(());
 
 type Chore = Box<dyn FnOnce()>;
@@ -179,7 +184,7 @@ impl Drop for Turn {
         chores.extend(self.tidying.take());
         if self.alone {
             chores.push(Box::new(|| {
-                eventually("the nodes are Ready again", || NODES.iter().all(|node| node_is(node, &["True"])));
+                eventually("the nodes are Ready again", || nodes().iter().all(|node| node_is(node, &["True"])));
                 super::operator::INSTALLED.settles();
             }));
         }

@@ -1,6 +1,8 @@
 //! The words that the tests are written in.
 
 pub mod api;
+mod client;
+mod component;
 mod disk;
 mod lab;
 mod operator;
@@ -13,10 +15,13 @@ mod witness;
 pub use serde_json::{Value, json};
 
 pub use api::{Watch, name_of, text};
-pub use lab::{Lab, NODES, lab, lab_alone};
+pub use client::{Client, is_ready};
+pub use component::{Component, processes_of};
+pub use disk::{on_node, write_by_rename};
+pub use lab::{Lab, NODES, lab, lab_alone, nodes};
 pub use operator::{INSTALLED, LocalOperator, operator_requests};
 pub use proxy::{Fault, Proxy};
 pub use set::{CRASHES, CRASHES_LATER, NEVER_READY, Set};
-pub use status::condition_of;
+pub use status::{Observed, condition_of};
 pub use wait::{SLOWNESS, eventually, pause, slowed, throughout, within};
-pub use witness::{Witness, address, most_nodes_down};
+pub use witness::{Witness, address, most_nodes_down, takes_connections};

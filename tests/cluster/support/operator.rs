@@ -33,10 +33,10 @@ impl Installed {
 
     #[track_caller]
     pub fn settles(&self) {
-        eventually("both replicas are Ready, and one leads", || {
+        eventually("the replicas are Ready, and one leads", || {
             let pods = self.pods();
             let ready = |pod| condition_of(pod, "Ready")["status"] == "True";
-            pods.len() == 2 && pods.iter().all(ready) && self.leader().is_some()
+            pods.len() == super::nodes().len().min(2) && pods.iter().all(ready) && self.leader().is_some()
         });
     }
 

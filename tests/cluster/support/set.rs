@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::{Lab, NODES, Watch, Witness, api, eventually};
+use super::{Lab, NODES, Observed, SLOWNESS, Witness, api, eventually, slowed};
 
 /// Shell code that a pod runs before it serves.
 pub const CRASHES: &str = "exit 7";
@@ -23,13 +23,11 @@ httpd -f -p "$PORT" -h /state & wait"#;
 static SETS_MADE: AtomicU32 = AtomicU32::new(0);
 
 pub struct Set {
-    /// Also the name of its namespace.
-    pub name: String,
+    /// Its name is also that of its namespace.
+    observed: Observed,
     pub port: u16,
     pub witness: Witness,
     pub spec: Value,
-    pub(super) states: Watch,
-    pub(super) installers: Watch,
     pub(super) starts_before: RefCell<[usize; 3]>,
     born: Instant,
     pub lab: Lab,
@@ -50,15 +48,10 @@ impl Lab {
         let doomed = name.to_owned();
         self.at_the_very_end(move || remove(&doomed));
         Set {
-            name: name.to_owned(),
+            observed: Observed::new(name, name),
             port,
-            witness: Witness::start(port, NODES.len(), Duration::from_millis(100)),
+            witness: Witness::start(port, NODES.len(), slowed(0.1)),
             spec: default_spec(name, port),
-            states: Watch::named(api::SETS, name),
-            installers: Watch::new(format!(
-                "/api/v1/namespaces/static-pod-operator/pods?labelSelector=staticpod.dev/set%3D{name},\
-                 app.kubernetes.io/component%3Dinstaller"
-            )),
             starts_before: RefCell::default(),
             born: Instant::now(),
             lab: self.clone(),
@@ -70,8 +63,8 @@ fn default_spec(name: &str, port: u16) -> Value {
     json!({
         "nodeSelector": {"matchLabels": {"node-role.kubernetes.io/control-plane": ""}},
         "minReadySeconds": 1,
-        "nodeTimeoutSeconds": 80,
-        "degradedAfterSeconds": 30,
+        "nodeTimeoutSeconds": 80 * *SLOWNESS,
+        "degradedAfterSeconds": 30 * *SLOWNESS,
         "template": {"metadata": {"namespace": name}, "spec": {
             "hostNetwork": true,
             "terminationGracePeriodSeconds": 2,
@@ -80,7 +73,7 @@ fn default_spec(name: &str, port: u16) -> Value {
                 "image": "localhost/busybox:1",
                 "command": ["sh", "-c", SERVER],
                 "env": [{"name": "PORT", "value": port.to_string()}],
-                "readinessProbe": {"httpGet": {"path": "/", "port": port}, "periodSeconds": 1, "timeoutSeconds": 3},
+                "readinessProbe": {"httpGet": {"path": "/", "port": port}, "periodSeconds": *SLOWNESS, "timeoutSeconds": 3 * *SLOWNESS},
                 "volumeMounts": [{"name": "config", "mountPath": "/config"}, {"name": "state", "mountPath": "/state"}],
             }],
             "volumes": [
@@ -134,15 +127,6 @@ impl Set {
         template
     }
 
-    pub fn path(&self) -> String {
-        format!("{}/{}", api::SETS, self.name)
-    }
-
-    /// The path of something in the set's namespace.
-    pub fn own(&self, rest: &str) -> String {
-        format!("/api/v1/namespaces/{}/{rest}", self.name)
-    }
-
     pub fn try_create(&self) -> Result<Value, String> {
         let set = json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "StaticPodSet",
             "metadata": {"name": self.name}, "spec": self.spec});
@@ -177,24 +161,8 @@ impl Set {
     }
 
     #[track_caller]
-    pub fn edit(&self, spec: Value) {
-        api::patch(&self.path(), json!({"spec": spec}));
-    }
-
-    #[track_caller]
     pub fn edit_container(&self, change: Value) {
         self.edit(json!({"template": self.template_with(change)}));
-    }
-
-    #[track_caller]
-    pub fn request(&self, what: &str, token: &str) {
-        api::patch(&self.path(), json!({"metadata": {"annotations": {format!("staticpod.dev/{what}"): token}}}));
-    }
-
-    #[track_caller]
-    pub fn delete(&self, propagation: &str) {
-        api::request("DELETE", &self.path(), &json!({"propagationPolicy": propagation})).unwrap();
-        eventually("the set is gone", || api::get(&self.path()).is_null());
     }
 
     pub fn nodes_serving(&self, page: &str) -> usize {
@@ -236,6 +204,14 @@ impl Set {
     }
 }
 
+impl std::ops::Deref for Set {
+    type Target = Observed;
+
+    fn deref(&self) -> &Observed {
+        &self.observed
+    }
+}
+
 impl Drop for Set {
     fn drop(&mut self) {
         if !std::thread::panicking() {
@@ -245,7 +221,5 @@ impl Drop for Set {
         for change in self.witness.changes() {
             println!("{:7.1?} node-{} {:?}", change.at - self.born, change.node + 1, change.page);
         }
-        self.print_status();
-        super::operator::print_log(&self.name);
     }
 }

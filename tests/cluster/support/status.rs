@@ -1,9 +1,9 @@
-//! What the API says about a test's set: its status, its pods and its events.
+//! A set as the API has it: its spec, its status, its pods and its events.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::api::{self, items};
-use super::{Set, eventually, name_of, text};
+use super::{Watch, eventually, name_of, text};
 
 pub fn condition_of<'a>(object: &'a Value, kind: &str) -> &'a Value {
     items(&object["status"]["conditions"]).iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
@@ -14,7 +14,47 @@ fn summary(object: &Value) -> String {
     conditions.map(|it| format!("{}={}({}) ", text(&it["type"]), text(&it["status"]), text(&it["reason"]))).collect()
 }
 
-impl Set {
+pub struct Observed {
+    pub name: String,
+    namespace: String,
+    pub(super) states: Watch,
+    pub(super) installers: Watch,
+}
+
+impl Observed {
+    pub fn new(name: &str, namespace: &str) -> Self {
+        let installers = Watch::new(format!(
+            "/api/v1/namespaces/static-pod-operator/pods?labelSelector=staticpod.dev/set%3D{name},\
+             app.kubernetes.io/component%3Dinstaller"
+        ));
+        Self { name: name.into(), namespace: namespace.into(), states: Watch::named(api::SETS, name), installers }
+    }
+
+    pub fn path(&self) -> String {
+        format!("{}/{}", api::SETS, self.name)
+    }
+
+    /// The path of something in the set's namespace.
+    pub fn own(&self, rest: &str) -> String {
+        format!("/api/v1/namespaces/{}/{rest}", self.namespace)
+    }
+
+    #[track_caller]
+    pub fn edit(&self, spec: Value) {
+        api::patch(&self.path(), json!({"spec": spec}));
+    }
+
+    #[track_caller]
+    pub fn request(&self, what: &str, token: &str) {
+        api::patch(&self.path(), json!({"metadata": {"annotations": {format!("staticpod.dev/{what}"): token}}}));
+    }
+
+    #[track_caller]
+    pub fn delete(&self, propagation: &str) {
+        api::request("DELETE", &self.path(), &json!({"propagationPolicy": propagation})).unwrap();
+        eventually("the set is gone", || api::get(&self.path()).is_null());
+    }
+
     fn object(&self) -> Value {
         self.states.now().pop().unwrap_or_default()
     }
@@ -130,8 +170,14 @@ impl Set {
     pub fn events(&self) -> Vec<Value> {
         api::list(&format!("/api/v1/namespaces/default/events?fieldSelector=involvedObject.name%3D{}", self.name))
     }
+}
 
-    pub(super) fn print_status(&self) {
+impl Drop for Observed {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            return;
+        }
+        super::operator::print_log(&self.name);
         let mut past: Vec<_> = self.states.ever().iter().map(summary).collect();
         past.dedup();
         println!("--- conditions over time\n{}", past[past.len().saturating_sub(10)..].join("\n"));

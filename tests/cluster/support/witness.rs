@@ -38,6 +38,11 @@ fn connect(node: usize, port: u16) -> Option<TcpStream> {
     TcpStream::connect_timeout(&address(node, port), slowed(2.0)).ok()
 }
 
+/// Only from a witness's own thread, which is inside the lab's network.
+pub fn takes_connections(node: usize, port: u16) -> bool {
+    connect(node, port).is_some()
+}
+
 fn fetch(node: usize, port: u16) -> Option<String> {
     let mut stream = connect(node, port)?;
     stream.set_read_timeout(Some(slowed(5.0))).ok()?;
@@ -55,10 +60,14 @@ impl Witness {
 
     /// For a server that speaks no plain HTTP: it is up while it takes connections.
     pub fn listening(port: u16, nodes: usize) -> Self {
-        Self::asking(nodes, Duration::from_millis(200), move |node| connect(node, port).map(|_| "up".into()))
+        Self::asking(nodes, Duration::from_millis(200), move |node| takes_connections(node, port).then(|| "up".into()))
     }
 
-    pub fn asking(nodes: usize, interval: Duration, ask: impl Fn(usize) -> Option<String> + Clone + Send + 'static) -> Self {
+    pub fn asking(
+        nodes: usize,
+        interval: Duration,
+        ask: impl Fn(usize) -> Option<String> + Clone + Send + 'static,
+    ) -> Self {
         let changes = Arc::<Mutex<Vec<Sighting>>>::default();
         for node in 0..nodes {
             let (changes, ask) = (Arc::downgrade(&changes), ask.clone());

@@ -65,13 +65,13 @@ init_first_node() {
   logged_kubeadm node-1 init --config "$LAB_DIR/kubeadm/init.yaml" --upload-certs --skip-phases preflight,addon
 }
 
-## kubeadm-join NODE [PHASE...] -- Join a running machine to the control plane, without these phases.
+## kubeadm-join NODE -- Boot an empty machine, and join it to the control plane.
 verb_kubeadm_join() {
-  local IFS=,
+  boot_for_kubeadm "$1"
   logged_kubeadm "$1" join "$CONTROL_IP:6443" --control-plane --apiserver-advertise-address "$(address_of "$1")" \
     --token "$(<"$LAB_DIR/kubeadm/token")" --discovery-token-unsafe-skip-ca-verification \
     --certificate-key "$(<"$LAB_DIR/kubeadm/certificate-key")" --patches "$LAB_DIR/kubeadm/patches" \
-    --skip-phases "preflight${2:+,}${*:2}"
+    --skip-phases preflight
 }
 
 ## up-kubeadm [NODES] -- Like `up`, but kubeadm puts the control plane on the nodes, as static pods.
@@ -85,11 +85,14 @@ verb_up_kubeadm() {
   write_kubeadm_settings
   boot_for_kubeadm node-1
   init_first_node
-  for index in $(seq 2 "$count"); do
-    boot_for_kubeadm "node-$index"
-    verb_kubeadm_join "node-$index"
-  done
+  for index in $(seq 2 "$count"); do verb_kubeadm_join "node-$index"; done
   finish
+}
+
+## kubeadm-upgrade NODE -- Have kubeadm write a node's three Kubernetes manifests again.
+verb_kubeadm_upgrade() {
+  logged_kubeadm "$1" upgrade node phase control-plane --etcd-upgrade=false --certificate-renewal=false \
+    --patches "$LAB_DIR/kubeadm/patches"
 }
 
 ## etcdctl NODE ARGUMENT... -- Run etcdctl against the member that kubeadm put on a node.

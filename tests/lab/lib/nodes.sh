@@ -120,6 +120,12 @@ verb_power_off() {
   remove_container_cgroups "$1"
 }
 
+## root NODE -- Print the path at which the host sees a running node's whole file system.
+verb_root() {
+  is_running "$1" || fail "$1 is not running."
+  echo "/proc/$(pgrep --parent "$(pid_of "$1")")/root"
+}
+
 ## exec NODE COMMAND... -- Run a command on a node.
 verb_exec() {
   is_running "$1" || fail "$1 is not running."

@@ -1,0 +1,30 @@
+//! A cluster whose only API server gets a bad flag. This is an API outage, so its lab runs in QEMU.
+
+use super::*;
+
+fn recovers_from_a_bad_flag(flag: &str, during_the_trial: impl FnOnce(&Lab)) {
+    let lab = lab_alone();
+    let api_server = Component::adopted("kube-apiserver");
+    let answers = || Witness::listening(API_PORT, 1);
+
+    api_server.edit(json!({"nodeTimeoutSeconds": 30 * *SLOWNESS}));
+    let server = answers();
+    api_server.add_flag(flag);
+    eventually("the API is gone", || !server.outages().is_empty());
+    during_the_trial(&lab);
+
+    within(240, "the API is back", || server.pages() == ["up"] && is_ready(address(0, API_PORT)));
+    api_server.is_degraded("FellBack", &["node-1", "undone.log"]);
+    assert!(undone_log("kube-apiserver", "node-1").contains(&format!("unknown flag: {flag}")));
+    api_server.applied().settles();
+}
+
+#[test]
+fn the_only_api_server_is_restored() {
+    recovers_from_a_bad_flag("--no-such-flag", |_| ());
+}
+
+#[test]
+fn the_only_api_server_is_restored_after_a_power_cut_in_the_trial() {
+    recovers_from_a_bad_flag("--nor-this-flag", |lab| lab.power_cycle("node-1"));
+}
