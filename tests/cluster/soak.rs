@@ -1,6 +1,6 @@
 //! Random edits and faults for a long time, judged by the witness. `tests/lab/soak` runs it.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::support::*;
 
@@ -9,14 +9,17 @@ fn setting(name: &str) -> u64 {
 }
 
 /// How long the API may take to show a power cut: the lab's grace period, and a kubelet's start.
-const UNSEEN: Duration = Duration::from_secs(20);
+const UNSEEN_SECONDS: f64 = 20.0;
 
 #[test]
 #[ignore = "a soak"]
 fn the_budget_holds_and_the_set_converges_under_random_faults() {
     let (minutes, seed) = (setting("SOAK_MINUTES"), setting("SOAK_SEED"));
     let mut random = fastrand::Rng::with_seed(seed);
-    let web = lab_alone().set("soak").with(json!({"nodeTimeoutSeconds": 25, "minReadySeconds": 2})).rolled_out("v0");
+    let web = lab_alone()
+        .set("soak")
+        .with(json!({"nodeTimeoutSeconds": 25 * *SLOWNESS, "minReadySeconds": 2}))
+        .rolled_out("v0");
     let (lab, start) = (&web.lab, Instant::now());
     let mut power_cuts = Vec::new();
 
@@ -61,7 +64,7 @@ fn the_budget_holds_and_the_set_converges_under_random_faults() {
             }
         };
         println!("{:5} s  {what}; serving {:?}", start.elapsed().as_secs(), web.witness.pages());
-        pause(f64::from(random.u8(..15)));
+        pause(f64::from(random.u32(..15 * *SLOWNESS)));
     }
 
     web.publish("last");
@@ -72,14 +75,13 @@ fn the_budget_holds_and_the_set_converges_under_random_faults() {
 
     // The operator is to blame if it takes a node down while it could know that another is down.
     let outages = web.witness.outages();
-    let cut_at = |node, moment| {
-        power_cuts.iter().find(|(n, off, on)| *n == node && (*off..*on + Duration::from_secs(1)).contains(&moment))
-    };
+    let cut_at =
+        |node, moment| power_cuts.iter().find(|(n, off, on)| *n == node && (*off..*on + slowed(1.0)).contains(&moment));
     for &(node, from, _) in outages.iter().filter(|(node, from, _)| cut_at(*node, *from).is_none()) {
         for &(other, since, _) in
             outages.iter().filter(|(other, since, to)| *other != node && (*since..*to).contains(&from))
         {
-            let unseen = cut_at(other, since).is_some() && from - since < UNSEEN;
+            let unseen = cut_at(other, since).is_some() && from - since < slowed(UNSEEN_SECONDS);
             assert!(unseen, "seed {seed}: node-{} went down at {:?} beside node-{}", node + 1, from - start, other + 1);
         }
     }

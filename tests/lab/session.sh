@@ -20,20 +20,14 @@ open_lab() { # [UP_VERB [NODES [INSTALL_VERB]]]
   lab "${3:-install-operator}"
 }
 
-close_lab() {
-  lab down
-  trap - EXIT
-}
-
 # Sets CLUSTER_TESTS to the program that holds them.
 build_cluster_tests() {
   CLUSTER_TESTS=$(cargo test --locked --test cluster --no-run --message-format json-render-diagnostics |
     jq -r 'select(.target.name == "cluster") | .executable')
 }
 
-run_on_its_own_lab() { # TEST [UP_VERB]
+run_on_its_own_lab() { # TEST UP_VERB [COMMAND THAT RUNS IT...]
   prepare
   build_cluster_tests
-  open_lab "${2:-up}"
-  "$CLUSTER_TESTS" --ignored --nocapture "$1"
+  "${@:3}" tests/lab/run-tests "$CLUSTER_TESTS" "$2" "--nocapture $1"
 }

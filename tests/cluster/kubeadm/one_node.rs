@@ -20,11 +20,13 @@ fn recovers_from_a_bad_flag(flag: &str, during_the_trial: impl FnOnce(&Lab)) {
 }
 
 #[test]
+#[ignore = "slow: in QEMU"]
 fn the_only_api_server_is_restored() {
     recovers_from_a_bad_flag("--no-such-flag", |_| ());
 }
 
 #[test]
+#[ignore = "slow: in QEMU"]
 fn the_only_api_server_is_restored_after_a_power_cut_in_the_trial() {
     recovers_from_a_bad_flag("--nor-this-flag", |lab| lab.power_cycle("node-1"));
 }
