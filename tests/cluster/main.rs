@@ -4,7 +4,6 @@
 
 mod alone;
 mod bench;
-mod guest;
 mod kubeadm;
 mod shared;
 mod soak;

@@ -20,9 +20,9 @@ open_lab() { # [UP_VERB [NODES [INSTALL_VERB]]]
   lab "${3:-install-operator}"
 }
 
-# Sets CLUSTER_TESTS to the program that holds them.
+# Sets CLUSTER_TESTS to the program that holds them. Optimised, it leaves an emulated lab more of the cores.
 build_cluster_tests() {
-  CLUSTER_TESTS=$(cargo test --locked --test cluster --no-run --message-format json-render-diagnostics |
+  CLUSTER_TESTS=$(cargo test --locked --profile simulator --test cluster --no-run --message-format json-render-diagnostics |
     jq -r 'select(.target.name == "cluster") | .executable')
 }
 

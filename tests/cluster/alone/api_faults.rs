@@ -47,7 +47,6 @@ fn lost_replies_and_throttling_cause_no_extra_restart() {
 }
 
 #[test]
-#[ignore = "slow: every step waits for the lag"]
 fn the_budget_holds_when_watches_lag() {
     let (web, proxy, _operator) = behind_a_proxy("lag");
     proxy.inject(Fault::Lag(5));
@@ -68,7 +67,7 @@ fn a_watch_that_stalls_without_closing_is_noticed_within_a_minute() {
     web.make_unready("node-3");
     web.publish("v2");
 
-    within(60, "the change is noticed", || web.status()["latestRevision"] == 2);
+    within(60 / u64::from(*SLOWNESS), "the change is noticed", || web.status()["latestRevision"] == 2);
     web.updates_once_and_in_turn_to("v2");
 }
 

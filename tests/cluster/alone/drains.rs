@@ -6,7 +6,8 @@ use crate::support::*;
 fn drains(web: &Set, node: &str) -> bool {
     web.lab.cordon(node, true);
     let pods = format!("--pod-selector=staticpod.dev/set={}", web.name);
-    let drain = std::process::Command::new("kubectl").args(["drain", node, "--timeout=8s", &pods]).output().unwrap();
+    let timeout = format!("--timeout={}s", 8 * *SLOWNESS);
+    let drain = std::process::Command::new("kubectl").args(["drain", node, &timeout, &pods]).output().unwrap();
     let complaint = String::from_utf8_lossy(&drain.stderr);
     assert!(drain.status.success() || complaint.contains("disruption budget"), "{complaint}");
     drain.status.success()

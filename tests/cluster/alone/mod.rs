@@ -1,8 +1,10 @@
 //! Tests that disturb nodes, the API or the operator, and so run one at a time.
-//! Those that wait long are ignored unless `tests/run --all` asks for them.
+//! `tests/run --all` runs them in QEMU, for the reason that docs/lab.md gives.
 
 mod api_faults;
 mod drains;
 mod fallback;
 mod nodes;
 mod operator;
+mod outages;
+mod power;

@@ -7,7 +7,7 @@ fn a_dead_node_holds_a_rollout_unless_it_is_deferred_and_a_deletion_gives_up_on_
     let lab = lab_alone();
     let quorum = lab.set("wait").impatient().rolled_out("v1");
     let fleet = lab.set("defer").impatient().with(json!({"strategy": {"unavailableNodes": "Defer"}})).rolled_out("v1");
-    let removal = json!({"nodeTimeoutSeconds": 12, "removalPolicy": {"whenDeleted": "Remove"}});
+    let removal = json!({"nodeTimeoutSeconds": 12 * *SLOWNESS, "removalPolicy": {"whenDeleted": "Remove"}});
     let doomed = lab.set("doomed").with(removal).rolled_out("v1");
     lab.cut("node-3");
     lab.sees_not_ready("node-3");
@@ -130,7 +130,6 @@ fn sets_whose_pods_would_share_a_name_are_told_apart_or_reported() {
 }
 
 #[test]
-#[ignore = "slow: the kubelet takes 30 s to notice"]
 fn a_hung_container_runtime_holds_the_rollout_and_is_named_in_the_kubelets_words() {
     let web = lab_alone().set("hung").impatient().rolled_out("v1");
     let (node, frozen) = web.publish_frozen("v2");

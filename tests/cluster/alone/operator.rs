@@ -10,14 +10,14 @@ fn with_nothing_changing_the_operator_writes_only_its_lease() {
     let invalid =
         lab.set("idle-invalid").with_container(json!({"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}));
     let _invalid = invalid.try_create();
-    let failed = lab.set("idle-failed").with(json!({"nodeTimeoutSeconds": 10})).rolled_out("v1");
+    let failed = lab.set("idle-failed").with(json!({"nodeTimeoutSeconds": 10 * *SLOWNESS})).rolled_out("v1");
     failed.publish_with("bad", NEVER_READY);
     let healthy = lab.set("idle").rolled_out("v1");
     failed.is_degraded("RevisionFailed", &[]);
     failed.serves(["v1"; 3]);
     failed.says("Available", &["3 nodes are active; 3 nodes are at revision 1"]);
     eventually("no installer is left", || failed.installers().is_empty() && healthy.installers().is_empty());
-    pause(4.0);
+    pause(slowed(4.0).as_secs_f64());
 
     let before = operator_requests().len();
     // Longer than its watches last.
@@ -48,9 +48,12 @@ fn the_operator_starts_on_tainted_nodes_spreads_out_and_hands_over_in_seconds() 
 
     let leader = INSTALLED.leader().unwrap();
     let path = format!("/api/v1/namespaces/static-pod-operator/pods/{}", name_of(&leader));
+    let deleted = std::time::Instant::now();
     api::delete(&path);
-    within(8, "the leader has exited", || api::get(&path).is_null());
-    within(5, "another leads", || INSTALLED.leader());
+    eventually("another leads", || INSTALLED.leader().is_some_and(|pod| name_of(&pod) != name_of(&leader)));
+    assert!(deleted.elapsed().as_secs() < 10, "it waited for the Lease to run out");
+    eventually("the leader has exited", || api::get(&path).is_null());
+    assert!(deleted.elapsed().as_secs() < 25, "it waited to be killed");
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use crate::support::*;
 
 #[test]
-#[ignore = "slow: in QEMU"]
 fn a_node_that_loses_power_during_an_install_comes_back_whole() {
     let web = lab_alone().set("power").rolled_out("v1");
     let (first, frozen) = web.publish_frozen("v2");
@@ -24,7 +23,6 @@ fn a_node_that_loses_power_during_an_install_comes_back_whole() {
 }
 
 #[test]
-#[ignore = "slow: in QEMU"]
 fn a_node_undoes_a_change_by_itself_after_a_power_cut_in_the_trial() {
     let spec = json!({"nodeTimeoutSeconds": 15 * *SLOWNESS, "strategy": {"localFallback": true}});
     let web = lab_alone().set("dark").on_one_node().with(spec).rolled_out("v1");

@@ -3,7 +3,6 @@
 use crate::support::*;
 
 #[test]
-#[ignore = "slow: in QEMU"]
 fn a_pod_comes_back_with_its_files_when_its_node_restarts_with_no_api() {
     let web = lab_alone().set("no-api").rolled_out("v1");
 
@@ -16,7 +15,6 @@ fn a_pod_comes_back_with_its_files_when_its_node_restarts_with_no_api() {
 }
 
 #[test]
-#[ignore = "slow: in QEMU"]
 fn a_slow_rollout_with_passing_faults_is_never_degraded_and_changes_version_last() {
     let spec = json!({"version": "1", "degradedAfterSeconds": 120 * *SLOWNESS, "nodeTimeoutSeconds": 300 * *SLOWNESS});
     let web = lab_alone().set("calm").with(spec).rolled_out("v1");
@@ -48,7 +46,6 @@ fn a_slow_rollout_with_passing_faults_is_never_degraded_and_changes_version_last
 }
 
 #[test]
-#[ignore = "slow: in QEMU"]
 fn time_without_the_api_is_not_held_against_a_pod() {
     let timeout = 15 * *SLOWNESS;
     let web = lab_alone().set("away").on_one_node().with(json!({"nodeTimeoutSeconds": timeout})).rolled_out("v1");
@@ -65,7 +62,6 @@ fn time_without_the_api_is_not_held_against_a_pod() {
 }
 
 #[test]
-#[ignore = "slow: in QEMU"]
 fn the_nodes_converge_on_the_spec_after_etcd_is_restored() {
     let web = lab_alone().set("restored").rolled_out("v1");
     web.lab.run(&["snapshot-etcd"]);
