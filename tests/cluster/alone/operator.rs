@@ -51,9 +51,8 @@ fn the_operator_starts_on_tainted_nodes_spreads_out_and_hands_over_in_seconds() 
     let deleted = std::time::Instant::now();
     api::delete(&path);
     eventually("another leads", || INSTALLED.leader().is_some_and(|pod| name_of(&pod) != name_of(&leader)));
-    assert!(deleted.elapsed().as_secs() < 10, "it waited for the Lease to run out");
     eventually("the leader has exited", || api::get(&path).is_null());
-    assert!(deleted.elapsed().as_secs() < 25, "it waited to be killed");
+    assert!(deleted.elapsed().as_secs() < 10, "it waited to be killed, or for the Lease to run out");
 }
 
 #[test]
