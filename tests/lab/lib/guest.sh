@@ -78,7 +78,7 @@ verb_in_guest() {
     "$GUEST/usr/bin/qemu-system-x86_64" -L "$GUEST/usr/share/qemu" -L "$GUEST/usr/share/seabios" \
     -nodefaults -display none -no-reboot -accel tcg,thread=multi,tb-size=2048 -cpu Westmere -smp "$(nproc)" -m 8G \
     -kernel "$GUEST"/boot/vmlinuz-* -initrd "$work/initramfs.cpio" \
-    -append 'console=ttyS0 loglevel=2 panic=-1 mitigations=off tsc=reliable init_on_alloc=0 apparmor=0' \
+    -append 'console=ttyS0 loglevel=2 panic=-1 mitigations=off tsc=reliable init_on_alloc=0 apparmor=0 highres=off' \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -serial stdio -serial "file:$work/status" </dev/null | sed --unbuffered 's/\r$//'
   [[ -s $work/status ]] || fail "the guest stopped before its command had ended. Its last words are above."
