@@ -49,11 +49,11 @@ fn lost_replies_and_throttling_cause_no_extra_restart() {
 #[test]
 fn the_budget_holds_when_watches_lag() {
     let (web, proxy, _operator) = behind_a_proxy("lag");
-    proxy.inject(Fault::Lag(5));
+    proxy.inject(Fault::Lag { pods: 5, others: 1 });
 
     // The change reaches the operator while its watches still show the node as serving.
-    web.publish("v2");
     web.make_unready("node-3");
+    web.publish("v2");
 
     within(180, "the rollout ends", || web.nodes_serving("v2") == 3);
     web.updates_once_and_in_turn_to("v2");

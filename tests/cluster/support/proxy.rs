@@ -21,7 +21,7 @@ pub enum Fault {
     #[default]
     None,
     /// Watches deliver everything this many seconds late.
-    Lag(u64),
+    Lag { pods: u64, others: u64 },
     /// Every third request is answered with 429.
     Throttle,
     /// Every other write takes effect, and is answered with an error.
@@ -123,12 +123,12 @@ async fn relay(State((upstream, control)): State<(kube::Client, Shared)>, reques
     match fate {
         Fate::LoseReply => error(StatusCode::BAD_GATEWAY, "BadGateway"),
         Fate::Hang { .. } => std::future::pending().await,
-        _ if uri.contains("watch=true") => response.map(|body| hinder(Body::new(body), control)),
+        _ if uri.contains("watch=true") => response.map(|body| hinder(Body::new(body), uri.contains("/pods"), control)),
         _ => response.map(Body::new),
     }
 }
 
-fn hinder(watch: Body, control: Shared) -> Body {
+fn hinder(watch: Body, of_pods: bool, control: Shared) -> Body {
     let era = control.lock().unwrap().era;
     // Read ahead, so that each event is late by the lag and not by the sum of those before it.
     let (sender, receiver) = mpsc::unbounded();
@@ -136,7 +136,12 @@ fn hinder(watch: Body, control: Shared) -> Body {
     tokio::spawn(stamped.map(|chunk| Ok((Instant::now(), chunk))).forward(sender));
     Body::from_stream(receiver.filter_map(move |(arrived, chunk)| {
         let control = control.lock().unwrap();
-        let (stalled, lag) = (control.era != era, if let Fault::Lag(seconds) = control.fault { seconds } else { 0 });
+        let stalled = control.era != era;
+        let lag = match control.fault {
+            Fault::Lag { pods, .. } if of_pods => pods,
+            Fault::Lag { others, .. } => others,
+            _ => 0,
+        };
         async move {
             if stalled {
                 std::future::pending::<()>().await;
