@@ -9,7 +9,7 @@ use super::{
     workers,
 };
 use crate::{
-    api::{StaticPodSet, names},
+    api::{StaticPodSet, Time, names},
     rollout::{Guard, Guards},
 };
 use futures::StreamExt;
@@ -62,13 +62,28 @@ pub(super) async fn remove(context: &Context, set: &str) -> Result<()> {
 pub(super) async fn sync(context: &Context, set: &StaticPodSet, wanted: Option<&Guards>) -> Result<()> {
     let Some(wanted) = wanted else { return remove(context, set.name()).await };
     let mut found = existing(context, set.name());
+    let to_touch = needs_a_recount(wanted, &found);
     let tending: Vec<_> = wanted.pods.iter().map(|guard| tend(context, set, guard, found.remove(&guard.pod))).collect();
     let mut results: Vec<_> = futures::stream::iter(tending).buffered(workers::AT_ONCE).collect().await;
+    if let Some(pod) = to_touch {
+        let metadata = json!({"annotations": {names::NUDGE: Time::now().0.to_string()}});
+        results.push(workers::patch_metadata(context, &context.namespace, pod, metadata).await);
+    }
     results.push(write_budget(context, set, wanted.min_serving).await);
     for (pod, _) in found.iter().filter(|(_, guard)| !guard.deleting) {
         results.push(workers::delete(context, pod).await);
     }
     results.into_iter().collect()
+}
+
+/// Kubernetes does not count a budget again when a pod leaves its selector, only when a pod in it
+/// changes. So the last change must be to a guard that counts, and this names one unless it was.
+fn needs_a_recount<'a>(wanted: &'a Guards, found: &BTreeMap<String, GuardView>) -> Option<&'a str> {
+    let present = || wanted.pods.iter().filter_map(|guard| Some((guard, found.get(&guard.pod)?)));
+    let is_leaving = present().any(|(guard, view)| view.serving && !guard.serving);
+    let has_left = found.values().max_by_key(|view| view.version).is_some_and(|newest| !newest.serving);
+    let (guard, _) = present().find(|(guard, view)| guard.serving && !view.deleting)?;
+    (is_leaving || has_left).then_some(&guard.pod)
 }
 
 async fn tend(context: &Context, set: &StaticPodSet, guard: &Guard, found: Option<GuardView>) -> Result<()> {
@@ -107,5 +122,24 @@ async fn write_budget(context: &Context, set: &StaticPodSet, minimum: usize) -> 
     match found {
         None => ask_unless(409, budgets(context).create(&post(), &budget)).await.map(drop),
         Some(_) => ask(budgets(context).patch(&name, &Default::default(), &Patch::Merge(budget))).await.map(drop),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guard_that_counts_is_touched_until_it_is_newer_than_one_that_has_stopped() {
+        let guard = |pod: &str, serving| Guard { pod: pod.into(), node: pod.into(), serving, create: true };
+        let wanted = Guards { min_serving: 1, pods: vec![guard("down", false), guard("up", true)] };
+        let view =
+            |serving, version| GuardView { set_uid: "set".into(), version, serving, deleting: false, ended: false };
+        for (down, touched) in [(view(true, 1), Some("up")), (view(false, 3), Some("up")), (view(false, 1), None)] {
+            assert_eq!(
+                needs_a_recount(&wanted, &[("down".into(), down), ("up".into(), view(true, 2))].into()),
+                touched
+            );
+        }
     }
 }

@@ -97,6 +97,7 @@ pub(super) enum PodView {
 #[derive(Clone, PartialEq)]
 pub(super) struct GuardView {
     pub set_uid: String,
+    pub version: u64,
     pub serving: bool,
     pub deleting: bool,
     /// Its node has turned it away, or stopped it for good.
@@ -119,7 +120,8 @@ impl PodView {
             "guard" => {
                 let serving = label(names::SERVING).is_some_and(|value| value == "true");
                 let ended = matches!(status.phase.as_deref(), Some("Failed" | "Succeeded"));
-                let guard = GuardView { set_uid: label(names::SET_UID)?, serving, deleting, ended };
+                let version = version(&pod.metadata);
+                let guard = GuardView { set_uid: label(names::SET_UID)?, version, serving, deleting, ended };
                 return Some(Self::Guard { set: label(names::SET)?, guard });
             }
             _ => return None,
