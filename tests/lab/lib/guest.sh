@@ -57,6 +57,7 @@ INIT
   (cd "$root" && find . | busybox cpio -o -H newc 2>/dev/null) >"$1/initramfs.cpio"
 }
 
+# Go's collector and its many short sleeps are costly under emulation, hence GOGC and highres=off.
 ## in-guest COMMAND... -- Run a command in QEMU. A lab that it starts ends with it.
 verb_in_guest() {
   local work
@@ -69,7 +70,7 @@ verb_in_guest() {
   write_guest_initramfs "$work"
   {
     export -p
-    printf 'cd %q\nexport LAB_DIR=/lab/state LAB_IN_GUEST=yes LAB_SLOWNESS=4\n' "$PWD"
+    printf 'cd %q\nexport LAB_DIR=/lab/state LAB_IN_GUEST=yes LAB_SLOWNESS=4 GOGC=400\n' "$PWD"
     printf '%q ' "$@"
     # shellcheck disable=SC2016 # For the guest's shell.
     printf '</dev/null 2>&1 | cat\necho "${PIPESTATUS[0]}" >/dev/ttyS1\nbusybox poweroff -f\n'
