@@ -14,7 +14,8 @@ const MAX_OVERTAKINGS: u32 = 2;
 pub(super) fn advance<'a>(pass: &mut Pass<'a>, members: &mut [Member<'a>]) {
     pass.status.warnings = pass.seen.warnings.clone();
     if let (Ok(wanted), None) = (&pass.seen.wanted, &pass.refusal) {
-        if live::follow(pass, members) & follow(pass, wanted, members) {
+        let live_files_are_current = live::follow(pass, members);
+        if follow(pass, wanted, members) && live_files_are_current {
             pass.status.inputs = pass.seen.inputs.clone();
         }
     }
