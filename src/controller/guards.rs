@@ -66,8 +66,7 @@ pub(super) async fn sync(context: &Context, set: &StaticPodSet, wanted: Option<&
     let tending: Vec<_> = wanted.pods.iter().map(|guard| tend(context, set, guard, found.remove(&guard.pod))).collect();
     let mut results: Vec<_> = futures::stream::iter(tending).buffered(workers::AT_ONCE).collect().await;
     if let Some(pod) = to_touch {
-        let metadata = json!({"annotations": {names::NUDGE: Time::now().0.to_string()}});
-        results.push(workers::patch_metadata(context, &context.namespace, pod, metadata).await);
+        results.push(workers::nudge(context, &context.namespace, pod, &Time::now().0.to_string()).await);
     }
     results.push(write_budget(context, set, wanted.min_serving).await);
     for (pod, _) in found.iter().filter(|(_, guard)| !guard.deleting) {

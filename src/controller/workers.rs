@@ -86,12 +86,16 @@ pub(super) async fn patch_metadata(context: &Context, namespace: &str, pod: &str
     ask_unless(404, pods_in(context, namespace).patch_metadata(pod, &Default::default(), &patch)).await.map(drop)
 }
 
+/// Changes a pod harmlessly, so that whatever watches it looks again.
+pub(super) async fn nudge(context: &Context, namespace: &str, pod: &str, value: &str) -> Result<()> {
+    patch_metadata(context, namespace, pod, json!({"annotations": {names::NUDGE: value}})).await
+}
+
 pub(super) async fn perform(context: &Context, set: &StaticPodSet, action: &Action) -> Result<()> {
     match action {
         Action::DeleteWorker { pod } => delete(context, pod).await,
         Action::Nudge { node, value } => {
-            let metadata = json!({"annotations": {names::NUDGE: value}});
-            patch_metadata(context, set.pod_namespace(), &names::mirror_pod(set.name(), node), metadata).await
+            nudge(context, set.pod_namespace(), &names::mirror_pod(set.name(), node), value).await
         }
         Action::Pull { pod, node, images } => {
             create(context, owned_by(set, pod, "puller"), pods::puller(node, images)).await
