@@ -13,8 +13,8 @@ prepare() {
 }
 
 # The trap comes after `up`, which refuses a lab that is someone else's, and clears up its own failure.
-open_lab() { # [UP_VERB [NODES [INSTALL_VERB]]]
-  lab "${1:-up}" "${2:-3}" >/dev/null
+open_lab() { # UP_VERB [NODES [INSTALL_VERB]]
+  lab "$1" "${2:-3}" >/dev/null
   trap 'lab down' EXIT
   trap 'exit 130' INT TERM HUP
   lab "${3:-install-operator}"
