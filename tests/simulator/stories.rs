@@ -13,7 +13,7 @@ use super::{
 use crate::api::{
     Amount,
     ConditionType::{self, *},
-    ExistingManifest, OnFailure, Reason, Removal, Spec, UnavailableNodes, seconds,
+    DriftPolicy, ExistingManifest, OnFailure, Reason, Removal, Spec, UnavailableNodes, seconds,
 };
 use std::sync::Arc;
 

@@ -40,6 +40,15 @@ fn under_halt_the_node_is_left_and_a_retry_request_restarts_it() {
 }
 
 #[test]
+fn a_failure_still_halts_the_rollout_when_its_node_loses_a_value() {
+    let mut story = settled(|_| {});
+    story.then(Publish(NEVER_READY)).until(degraded).wait(100);
+    Arc::make_mut(&mut story.0.machines[0].node).facts.labels.remove("zone");
+    assert_eq!(story.then(Cordon(0, false)).wait(100).starts()[1..], [1, 1]);
+    assert_eq!(story.then(Publish(FIX)).wait(100).serving(), [Some(0), Some(FIX), Some(FIX)]);
+}
+
+#[test]
 fn a_pod_that_keeps_crashing_fails_before_the_deadline() {
     assert!(settled(|_| {}).then(Publish(FLAPPING)).time_until(degraded) < 40);
 }

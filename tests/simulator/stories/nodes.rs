@@ -35,8 +35,10 @@ fn cordoned_nodes_go_first_do_not_block_each_other_and_hold_up_the_rest() {
 #[test]
 fn a_cordoned_node_is_counted_once() {
     let mut story = begun(4, |spec| spec.strategy.max_unavailable = Amount::Count(2));
-    story.wait(100).then(Cordon(3, true)).then(Request("restart", None)).wait(5);
-    assert_eq!(story.starts(), [2, 1, 1, 2]);
+    let attempts = |world: &World| world.status().nodes.iter().filter(|node| node.attempt.is_some()).count();
+    story.wait(100).then(Cordon(3, true)).then(Request("restart", None)).until(|world| attempts(world) > 0);
+    assert_eq!(attempts(&story.0), 2);
+    assert_eq!(story.wait(5).starts(), [2, 1, 1, 2]);
 }
 
 #[test]
@@ -186,6 +188,45 @@ fn deselection_spends_the_budget_and_stops_at_a_percentage_of_what_there_was() {
         (vec![None, None, Some(0), Some(0)], (true, Reason::RemovalBlocked))
     );
     assert!(story.0.machines[0].disk.below(&format!("{HOME}/contents")).is_empty());
+}
+
+#[test]
+fn a_wide_budget_removes_no_more_at_once_than_min_available_allows() {
+    let mut story = begun(4, |spec| {
+        (spec.removal_policy.when_deselected, spec.min_available) = (Removal::Remove, Amount::Count(3));
+        spec.strategy.max_unavailable = Amount::Count(4);
+    });
+    story.wait(100);
+    (0..4).for_each(|node| _ = story.then(Select(node, false)));
+    assert_eq!(story.wait(1000).serving(), [None, Some(0), Some(0), Some(0)]);
+}
+
+#[test]
+fn a_deselected_pod_that_is_known_to_be_down_is_removed_even_below_min_available() {
+    let mut story =
+        settled(|spec| (spec.removal_policy.when_deselected, spec.min_available) = (Removal::Remove, Amount::Count(3)));
+    story.then(Sicken(0, true)).wait(20).then(Select(0, false)).wait(100);
+    assert!(story.0.machines[0].manifest.is_none());
+}
+
+#[test]
+fn deselection_removes_an_edited_manifest_only_if_drift_is_repaired() {
+    for (policy, stays) in [(DriftPolicy::Repair, false), (DriftPolicy::Report, true)] {
+        let mut story = settled(|spec| {
+            (spec.removal_policy.when_deselected, spec.drift_policy) = (Removal::Remove, Some(policy));
+        });
+        story.then(Pause(true)).then(EditManifest(0)).wait(100).then(Select(0, false)).then(Pause(false)).wait(100);
+        assert_eq!((story.0.machines[0].manifest.is_some(), story.0.status().nodes.len()), (stays, 2));
+    }
+}
+
+#[test]
+fn a_required_manifest_is_adopted_as_soon_as_its_author_writes_it() {
+    let mut story = begun(1, |spec| spec.existing_manifest = ExistingManifest::Require);
+    story.0.history.is_rough = true;
+    assert_eq!(story.wait(100).problem(0), Some(Reason::AwaitingManifest));
+    story.0.machines[0].change_disk(|disk| disk.edit(MANIFEST, Some(FOREIGN)));
+    assert_eq!(story.wait(60).serving(), [Some(0)]);
 }
 
 #[test]
