@@ -16,7 +16,7 @@ const UNSEEN_SECONDS: f64 = 20.0;
 fn the_budget_holds_and_the_set_converges_under_random_faults() {
     let (minutes, seed) = (setting("SOAK_MINUTES"), setting("SOAK_SEED"));
     let mut random = fastrand::Rng::with_seed(seed);
-    let web = lab_alone()
+    let web = lab_in_guest()
         .set("soak")
         .with(json!({"nodeTimeoutSeconds": 25 * *SLOWNESS, "minReadySeconds": 2}))
         .rolled_out("v0");

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 fn behind_a_proxy(purpose: &str) -> (Set, Proxy, LocalOperator) {
-    let lab = lab_alone();
+    let lab = lab_in_guest();
     INSTALLED.stop(&lab);
     let proxy = Proxy::start();
     let operator = LocalOperator::behind(&proxy);

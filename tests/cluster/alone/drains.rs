@@ -24,7 +24,7 @@ fn allows(web: &Set, disruptions: u32, of: u32) {
 
 #[test]
 fn a_drain_waits_while_another_nodes_pod_is_down_or_being_updated() {
-    let web = lab_alone().set("drain").with(json!({"drainGuard": true})).rolled_out("v1");
+    let web = lab_in_guest().set("drain").with(json!({"drainGuard": true})).rolled_out("v1");
     allows(&web, 1, 3);
 
     web.make_unready("node-1");
@@ -47,7 +47,7 @@ fn a_drain_waits_while_another_nodes_pod_is_down_or_being_updated() {
 
 #[test]
 fn a_removed_members_guard_blocks_no_drain() {
-    let web = lab_alone().set("member").with(json!({"drainGuard": true})).rolled_out("v1");
+    let web = lab_in_guest().set("member").with(json!({"drainGuard": true})).rolled_out("v1");
     web.make_unready("node-1");
     allows(&web, 0, 2);
 

@@ -6,7 +6,7 @@ const CLUSTER_OPERATOR_CRD: &str = "clusteroperators.config.openshift.io";
 
 #[test]
 fn with_nothing_changing_the_operator_writes_only_its_lease() {
-    let lab = lab_alone();
+    let lab = lab_in_guest();
     let invalid =
         lab.set("idle-invalid").with_container(json!({"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}));
     let _invalid = invalid.try_create();
@@ -33,7 +33,7 @@ fn with_nothing_changing_the_operator_writes_only_its_lease() {
 
 #[test]
 fn the_operator_starts_on_tainted_nodes_spreads_out_and_hands_over_in_seconds() {
-    let lab = lab_alone();
+    let lab = lab_in_guest();
     INSTALLED.stop(&lab);
     for node in NODES {
         lab.taint(node, "node-role.kubernetes.io/control-plane");
@@ -57,7 +57,7 @@ fn the_operator_starts_on_tainted_nodes_spreads_out_and_hands_over_in_seconds() 
 
 #[test]
 fn a_rollout_ends_once_every_pod_stops_being_deleted() {
-    let web = lab_alone().set("storm").rolled_out("v1");
+    let web = lab_in_guest().set("storm").rolled_out("v1");
 
     web.publish("v2");
     for _ in 0..8 {
@@ -71,7 +71,7 @@ fn a_rollout_ends_once_every_pod_stops_being_deleted() {
 
 #[test]
 fn a_new_operator_image_causes_no_extra_restart_at_rest_or_mid_rollout() {
-    let lab = lab_alone();
+    let lab = lab_in_guest();
     let (resting, rolling) = (lab.set("resting").rolled_out("v1"), lab.set("rolling").rolled_out("v1"));
     let (_, frozen) = rolling.publish_frozen("v2");
 
@@ -91,7 +91,7 @@ fn a_new_operator_image_causes_no_extra_restart_at_rest_or_mid_rollout() {
 
 #[test]
 fn uninstalling_and_installing_again_restarts_nothing() {
-    let web = lab_alone().set("reinstall").rolled_out("v1");
+    let web = lab_in_guest().set("reinstall").rolled_out("v1");
 
     web.lab.disturb(&["uninstall-operator"], &["install-operator"]);
     assert!(api::get(&web.path()).is_null());
@@ -114,7 +114,7 @@ fn remove_the_cluster_operator_crd(lab: &Lab) {
 
 #[test]
 fn everything_else_works_without_the_cluster_operator_crd() {
-    let lab = lab_alone();
+    let lab = lab_in_guest();
     INSTALLED.stop(&lab);
     remove_the_cluster_operator_crd(&lab);
     INSTALLED.start();
@@ -129,7 +129,7 @@ fn everything_else_works_without_the_cluster_operator_crd() {
 #[ignore = "it needs a file of OpenShift's"]
 fn the_cluster_operator_is_valid_against_openshifts_own_crd() {
     let crd = std::env::var("OPENSHIFT_CRD").expect("OPENSHIFT_CRD should name a file with that CRD");
-    let lab = lab_alone();
+    let lab = lab_in_guest();
     remove_the_cluster_operator_crd(&lab);
     lab.oc(&["create", "--filename", &crd]);
 

@@ -3,7 +3,7 @@
 use super::*;
 
 fn recovers_from_a_bad_flag(flag: &str, during_the_trial: impl FnOnce(&Lab)) {
-    let lab = lab_alone();
+    let lab = lab_in_guest();
     let api_server = Component::adopted("kube-apiserver");
     let answers = || Witness::listening(API_PORT, 1);
 

@@ -18,7 +18,7 @@ pub use api::{Watch, name_of, text};
 pub use client::{Client, is_ready};
 pub use component::{Component, processes_of};
 pub use disk::{on_node, write_by_rename};
-pub use lab::{Lab, NODES, lab, lab_alone, nodes};
+pub use lab::{Lab, NODES, lab, lab_alone, lab_in_guest, nodes};
 pub use operator::{INSTALLED, LocalOperator, operator_requests};
 pub use proxy::{Fault, Proxy};
 pub use set::{CRASHES, CRASHES_LATER, NEVER_READY, Set};
