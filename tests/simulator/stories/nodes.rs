@@ -199,6 +199,7 @@ fn a_wide_budget_removes_no_more_at_once_than_min_available_allows() {
     story.wait(100);
     (0..4).for_each(|node| _ = story.then(Select(node, false)));
     assert_eq!(story.wait(1000).serving(), [None, Some(0), Some(0), Some(0)]);
+    assert_eq!(story.count("InstallerWithdrawn"), 0);
 }
 
 #[test]
