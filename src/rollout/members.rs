@@ -231,8 +231,10 @@ impl<'a> Member<'a> {
         match (self.role, &self.state.attempt) {
             (Role::Selected | Role::Deferred | Role::Skipped, _) => false,
             (Role::Leaving(Removal::Retain), None | Some(Attempt { claimed: false, .. })) => true,
-            (Role::Leaving(Removal::Retain), Some(_)) => self.trial_failed() && !self.can_roll_back(spec),
-            (Role::Leaving(Removal::Remove), Some(_)) => false,
+            (Role::Leaving(removal), Some(_)) => {
+                let stays = removal == Removal::Retain || self.state.manifest == Manifest::Foreign;
+                stays && self.trial_failed() && !self.can_roll_back(spec)
+            }
             (Role::Leaving(Removal::Remove), None) => match self.state.manifest {
                 Manifest::Absent | Manifest::Foreign => true,
                 Manifest::Edited => !self.may_overwrite(spec),
