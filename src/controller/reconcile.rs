@@ -38,6 +38,8 @@ pub(super) struct Reconciler {
     /// The set as we last wrote or read it, while the watch has not caught up.
     ahead: Option<Arc<StaticPodSet>>,
     horizon: Horizon,
+    /// Another leader may have written first. If our caches disagree, we would undo each other for ever.
+    contested: bool,
     resolver: Resolver,
     admission: Admission,
     store: Store,
@@ -76,6 +78,7 @@ impl Reconciler {
         match self.step(context, &set).await {
             // Someone wrote the set first, and our watch may be slow to say so.
             Err(error) if error.has_code(409) => {
+                self.contested = true;
                 self.ahead = ask(sets(context).get_opt(name)).await?.and_then(|object| SetView::of(object).set.ok());
                 Ok(Next::Wait(Some(Duration::from_millis(20))))
             }
@@ -176,7 +179,7 @@ impl Reconciler {
         };
         let recheck = verdict.expires.map(|expiry| expiry.saturating_duration_since(Instant::now()));
 
-        let cache_will_do = self.horizon.is_reached_by(&context.shared.lock());
+        let cache_will_do = !self.contested && self.horizon.is_reached_by(&context.shared.lock());
         if let Some(plan) = cache_will_do
             .then(|| plan_on(&observe::cached(context, set), &observe::cached_peers(context, set)))
             .filter(|plan| !plan.needs_live_view)
@@ -192,7 +195,7 @@ impl Reconciler {
         if !cluster.remarks.is_empty() {
             plan = plan_on(&cluster, &peers);
         }
-        self.horizon = horizon;
+        (self.horizon, self.contested) = (horizon, false);
         Ok((plan, seen_at, recheck))
     }
 

@@ -121,8 +121,8 @@ impl World {
                 checks::after_status(self, &set, live)?;
                 stored = self.set.clone();
             }
-            // As the controller does, it goes on from what it wrote, or reads the set after a conflict.
-            let (current, cluster) = ((self.set.clone(), self.version), live.then(|| self.cluster()));
+            // As the controller does, it goes on from what it wrote, or reads everything after a conflict.
+            let (current, cluster) = ((self.set.clone(), self.version), (live || conflict).then(|| self.cluster()));
             if let Some(stale) = &mut self.operators[operator].stale {
                 (stale.set, stale.version) = current;
                 stale.cluster = cluster.map_or(stale.cluster.clone(), Rc::new);
