@@ -11,7 +11,7 @@ use crate::{
         Amount, ConditionType::*, Content, Goal, OnFailure, Phase, Removal, Report, StaticPodSet, Task,
         UnavailableNodes, seconds,
     },
-    rollout::{Action, Event},
+    rollout::{Action, Event, Mirror},
 };
 use std::{collections::BTreeSet, rc::Rc};
 
@@ -84,10 +84,13 @@ fn is_deferred(world: &World, machine: &Machine) -> bool {
         && (machine.node.not_ready.is_some() || machine.node.cordoned)
 }
 
+/// A new machine may still have the mirror pod of the one that it replaced.
+fn own_mirror(machine: &Machine) -> Option<&Mirror> {
+    machine.mirror.as_deref().filter(|mirror| mirror.node_uid.as_ref() == Some(&machine.node.uid))
+}
+
 fn looks_ready(machine: &Machine) -> bool {
-    let is_its_own = |uid: &Option<String>| uid.as_ref() == Some(&machine.node.uid);
-    machine.node.not_ready.is_none()
-        && machine.mirror.as_ref().is_some_and(|mirror| mirror.ready && is_its_own(&mirror.node_uid))
+    machine.node.not_ready.is_none() && own_mirror(machine).is_some_and(|mirror| mirror.ready)
 }
 
 fn in_play(world: &World) -> impl Iterator<Item = &Machine> {
@@ -372,7 +375,7 @@ pub fn after_status(world: &World, before: &StaticPodSet, live: bool) -> Verdict
         let has_run_latest =
             |machine: &Machine| machine.record.has_run.iter().any(|digest| Some(CONTENTS[digest].0) == latest);
         require!(
-            listed().all(|machine| has_run_latest(machine) || machine.mirror.is_none()),
+            listed().all(|machine| has_run_latest(machine) || own_mirror(machine).is_none()),
             "the version changes while an older pod is left"
         );
     }
