@@ -29,6 +29,9 @@ pub struct Attempt {
     /// The outgoing pod was serving, so any bad news on its mirror pod is of this attempt's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub served: bool,
+    /// We lost sight of the node before its new pod showed, so that pod may be of a hand edit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unwitnessed: bool,
     /// The outgoing pod's grace period, in seconds.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grace: u32,

@@ -17,7 +17,7 @@ pub enum Task {
     Restart,
     RollBack,
     Remove,
-    /// Call the local fallback off.
+    /// Check that the manifest is still ours, and call any local fallback off.
     Confirm,
     /// Update the live volumes.
     Refresh,

@@ -6,6 +6,7 @@ use crate::api::{
 };
 
 pub(super) fn advance(pass: &mut Pass, member: &mut Member) {
+    note_lost_sight(pass, member);
     if let Some((task, errand)) = member.installing() {
         match evidence(pass, member, errand) {
             Some(Report::Done(survey)) => conclude(pass, member, task, survey),
@@ -16,6 +17,17 @@ pub(super) fn advance(pass: &mut Pass, member: &mut Member) {
     if let Some(Phase::Verifying { since, steady, failed }) = member.phase().cloned() {
         verdict::verify(pass, member, since, steady, failed);
     }
+}
+
+/// An edit keeps our marker, so only a pod that we saw arrive is known to be of our manifest.
+fn note_lost_sight(pass: &Pass, member: &mut Member) {
+    let Some(attempt) = &mut member.state.attempt else { return };
+    let start = match &attempt.phase {
+        Phase::Installing { errand, .. } => errand.launched,
+        Phase::Verifying { since, .. } if member.state.seen.is_none() => *since,
+        Phase::Verifying { .. } => return,
+    };
+    attempt.unwitnessed |= start < pass.seen.watching_since.max(member.node.since);
 }
 
 fn evidence(pass: &Pass, member: &Member, errand: &Errand) -> Option<Report> {

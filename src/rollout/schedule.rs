@@ -276,7 +276,7 @@ impl<'a> Scheduler<'_, 'a> {
             (_, None) => (earlier.and_then(|earlier| earlier.digest), state.target_revision),
         };
         let phase = Phase::Installing { task, number: self.pass.new_number(0), errand: errand::new(self.pass) };
-        state.attempt = Some(Attempt { digest, claimed, served, grace, live, fallback, phase });
+        state.attempt = Some(Attempt { digest, claimed, served, unwitnessed: false, grace, live, fallback, phase });
         state.seen = member.mirror.map(|mirror| mirror.hash.clone());
         state.pull = None;
 

@@ -20,8 +20,12 @@ pub(super) fn verify(pass: &mut Pass, member: &mut Member, since: Time, steady: 
         let stretch = mirror.since.0.wrapping_add(mirror.restarts.into());
         steady.filter(|steady| steady.stretch == stretch).unwrap_or(Steady { since: pass.now, stretch })
     });
-    let (grace, served) =
-        member.state.attempt.as_ref().map(|attempt| (attempt.grace, attempt.served)).unwrap_or_default();
+    let (grace, served, unwitnessed) = member
+        .state
+        .attempt
+        .as_ref()
+        .map(|attempt| (attempt.grace, attempt.served, attempt.unwitnessed))
+        .unwrap_or_default();
     let deadline = pass.deadline(member.visible_since(since)) + seconds(grace);
 
     if member.state.manifest == Manifest::Absent {
@@ -40,7 +44,7 @@ pub(super) fn verify(pass: &mut Pass, member: &mut Member, since: Time, steady: 
     {
         // A lagging watch would hide a crash during those seconds.
         pass.needs_live_view |= proof > 0;
-        return if member.fallback().is_some() {
+        return if unwitnessed || member.fallback().is_some() {
             follow_with(pass, member, Task::Confirm)
         } else {
             succeed(pass, member)

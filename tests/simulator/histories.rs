@@ -164,6 +164,13 @@ pub fn setting(name: &str) -> Option<u64> {
 }
 
 #[test]
+fn the_rare_histories_that_a_wide_search_found_keep_the_rules() {
+    for seed in [73_982, 94_226, 328_859, 342_264] {
+        history(seed, true).unwrap_or_else(|broken| panic!("SIM_SEED={seed}: {broken}"));
+    }
+}
+
+#[test]
 fn every_history_keeps_the_rules() {
     let by_default = if cfg!(debug_assertions) { 300 } else { 10_000 };
     let (first, count) =

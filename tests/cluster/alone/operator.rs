@@ -90,6 +90,28 @@ fn a_new_operator_image_causes_no_extra_restart_at_rest_or_mid_rollout() {
 }
 
 #[test]
+fn an_edit_of_a_new_manifest_while_the_operator_is_away_is_reported() {
+    let lab = lab_in_guest();
+    let web = lab.set("unseen").on_one_node().impatient().with(json!({"driftPolicy": "Report"})).rolled_out("v1");
+    let (node, frozen) = web.publish_frozen("v2");
+    INSTALLED.stop(&lab);
+    drop(frozen);
+    web.serves(["v2", "", ""]);
+
+    let ours = web.manifest_text(node);
+    let mut pod: Value = serde_json::from_str(&ours[ours.find('{').unwrap()..]).unwrap();
+    pod["metadata"]["labels"]["edited"] = json!("yes");
+    web.write_manifest(node, &pod.to_string());
+    eventually("the kubelet shows the edit", || {
+        api::get(&web.mirror_pod(node))["metadata"]["labels"]["edited"] == "yes"
+    });
+    INSTALLED.start();
+
+    web.is_degraded("ManifestDrifted", &[node]);
+    assert_eq!(web.status()["stableRevision"], 1);
+}
+
+#[test]
 fn uninstalling_and_installing_again_restarts_nothing() {
     let web = lab_in_guest().set("reinstall").rolled_out("v1");
 

@@ -164,3 +164,27 @@ fn a_recreated_set_restarts_nothing_and_repeats_no_request() {
     story.then(Request("restart", None)).wait(100).then(RecreateSet).wait(100);
     assert_eq!((story.starts(), story.0.is(Ready)), (vec![2; 3], true));
 }
+
+#[test]
+fn an_edit_that_keeps_our_marker_while_nobody_watches_proves_no_revision() {
+    let absences = [([Api(false); 2], Api(true)), ([PowerOff(0, u64::MAX), NoticeNodes], PowerOn(0))];
+    for (leave, come_back) in absences {
+        let mut story = settled(|spec| spec.drift_policy = Some(DriftPolicy::Report));
+        story.then(Publish(1)).until(|world| world.processes.iter().any(|process| process.report.is_some()));
+        story.then(leave[0]).then(leave[1]).wait(60).0.history.is_rough = true;
+        let edited = [&story.0.machines[0].disk.file(MANIFEST).unwrap()[..], b"# repaired\n"].concat();
+        story.0.machines[0].change_disk(|disk| disk.edit(MANIFEST, Some(&edited)));
+        story.wait(60).then(Pause(true)).then(come_back).wait(100);
+        assert_eq!(story.problem(0), Some(Reason::ManifestDrifted), "after {leave:?}");
+        assert!(!story.0.status().revision(2).unwrap().proven);
+    }
+}
+
+#[test]
+fn two_leaders_do_not_fight_over_status_when_one_has_stalled_watches() {
+    let mut story = settled(|_| {});
+    story.then(Sicken(0, true)).wait(20).then(SecondOperator).then(StallWatches(1)).then(DeleteNode(2)).wait(1);
+    let version = story.0.version;
+    assert_eq!((story.wait(400).0.version, story.0.is(Degraded)), (version + 1, true));
+    assert_eq!(story.0.status().nodes.len(), 2);
+}
