@@ -79,6 +79,7 @@ fn conclude(pass: &mut Pass, member: &mut Member, task: Task, Survey { found, bl
     }
     let state = &mut member.state;
     let Some(mut attempt) = state.attempt.take() else { return };
+    attempt.unwitnessed &= task != Task::Confirm;
     let next_look = pass.now + seconds(pass.fallback_seconds(attempt.grace));
     attempt.fallback = (fallback == Fallback::Armed).then(|| attempt.fallback.unwrap_or(next_look));
     attempt.live = attempt.live.and(live.clone()).filter(|_| live != state.live && matches!(found, Found::Ours { .. }));
