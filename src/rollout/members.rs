@@ -180,7 +180,7 @@ impl<'a> Member<'a> {
     pub fn current_mirror(&self) -> Option<&'a Mirror> {
         self.mirror.filter(|mirror| match &self.state.manifest {
             Manifest::Ours(marker) => mirror.marker.as_ref() == Some(marker),
-            Manifest::Foreign if self.state.attempt.is_some() => mirror.marker.is_none(),
+            Manifest::Foreign if matches!(self.phase(), Some(Phase::Verifying { .. })) => mirror.marker.is_none(),
             Manifest::Foreign | Manifest::Edited => self.state.seen.as_ref() == Some(&mirror.hash),
             Manifest::Unknown | Manifest::Absent | Manifest::Deleted => false,
         })
