@@ -201,6 +201,12 @@ impl World {
                     let mut new = self.new_machine(old.name());
                     // The garbage collector is slow.
                     (new.mirror, new.mirror_is_stale) = (old.mirror, true);
+                    // A request goes by name, so one that the operator has yet to read is for the new machine.
+                    let asked = self.set.metadata.annotations.as_ref().and_then(|all| all.get("staticpod.dev/restart"));
+                    let read = self.set.status.as_ref().and_then(|status| status.requests.get("restart"));
+                    if asked != read.map(|request| &request.accepted) {
+                        new.record.restarts_asked = old.record.restarts_asked;
+                    }
                     self.machines.insert(index % size, new);
                 }
             }
