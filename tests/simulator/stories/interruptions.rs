@@ -188,3 +188,22 @@ fn two_leaders_do_not_fight_over_status_when_one_has_stalled_watches() {
     assert_eq!((story.wait(400).0.version, story.0.is(Degraded)), (version + 1, true));
     assert_eq!(story.0.status().nodes.len(), 2);
 }
+
+#[test]
+fn a_whole_rollout_ends_though_each_operator_lives_for_one_write() {
+    let mut story = settled(|spec| spec.min_ready_seconds = 0);
+    story.then(Publish(1));
+    let mut deaths = 0;
+    while story.0.status().stable_revision != Some(2) {
+        story.until(|world| world.steps().first() == Some(&Step::Reconcile(0)));
+        let writes = story.0.plan(0, &story.0.set, &story.0.cluster()).status != *story.0.status();
+        story.then(Interrupt(0, if writes { Mishap::LostReply } else { Mishap::None })).0.history.is_rough = true;
+        if writes {
+            story.0.now = story.0.now + seconds(1);
+            story.0.operators[0].watching_since = story.0.now;
+            deaths += 1;
+        }
+        assert!(deaths < 50, "the rollout gets nowhere");
+    }
+    assert_eq!((story.serving(), story.starts()), (vec![Some(1); 3], vec![2; 3]));
+}
