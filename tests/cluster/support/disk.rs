@@ -109,7 +109,8 @@ impl Set {
     /// Publishes a page and holds its rollout at the first installer. Gives that node and the lock.
     #[track_caller]
     pub fn publish_frozen(&self, page: &str) -> (&'static str, File) {
-        let locks = NODES.map(|node| (node, self.freeze_installers(node)));
+        let members = NODES.into_iter().filter(|node| self.folder(node).exists());
+        let locks: Vec<_> = members.map(|node| (node, self.freeze_installers(node))).collect();
         self.publish(page);
         let claimed = self.claimed_node();
         locks.into_iter().find(|(node, _)| *node == claimed).unwrap()
