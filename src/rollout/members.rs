@@ -155,6 +155,11 @@ impl<'a> Member<'a> {
         self.state.attempt.as_ref()?.fallback
     }
 
+    /// A Ready pod is not enough: an installer must first disarm the fallback, or check the file.
+    pub fn needs_confirming(&self) -> bool {
+        self.state.attempt.as_ref().is_some_and(|attempt| attempt.unwitnessed || attempt.fallback.is_some())
+    }
+
     /// Something is under way here that has not yet run out of time.
     pub fn is_busy(&self) -> bool {
         self.state.attempt.is_some() && !self.trial_failed()
@@ -201,14 +206,12 @@ impl<'a> Member<'a> {
     /// Updating it costs nothing. A missing mirror pod is no such knowledge.
     pub fn is_known_down(&self, pass: &Pass) -> bool {
         let unready = self.current_mirror().filter(|mirror| self.node_is_ready() && !mirror.ready);
-        unready.is_some_and(|mirror| {
-            pass.reached(self.visible_since(mirror.since).max(pass.seen.watching_since) + KNOWN_DOWN_AFTER)
-        })
+        unready.is_some_and(|mirror| pass.reached(mirror.since.max(self.in_sight_since(pass)) + KNOWN_DOWN_AFTER))
     }
 
-    /// Time before the node last became Ready is held against nobody.
-    pub fn visible_since(&self, start: Time) -> Time {
-        start.max(self.node.since)
+    /// Since when we have had the API, and the API has had the node. Earlier time is held against nobody.
+    pub fn in_sight_since(&self, pass: &Pass) -> Time {
+        self.node.since.max(pass.seen.watching_since)
     }
 
     pub fn can_roll_back(&self, spec: &Spec) -> bool {

@@ -21,13 +21,14 @@ pub(super) fn advance(pass: &mut Pass, member: &mut Member) {
 
 /// An edit keeps our marker, so only a pod that we saw arrive is known to be of our manifest.
 fn note_lost_sight(pass: &Pass, member: &mut Member) {
+    let in_sight_since = member.in_sight_since(pass);
     let Some(attempt) = &mut member.state.attempt else { return };
     let start = match &attempt.phase {
         Phase::Installing { errand, .. } => errand.launched,
         Phase::Verifying { since, .. } if member.state.seen.is_none() => *since,
         Phase::Verifying { .. } => return,
     };
-    attempt.unwitnessed |= start < pass.seen.watching_since.max(member.node.since);
+    attempt.unwitnessed |= start < in_sight_since;
 }
 
 fn evidence(pass: &Pass, member: &Member, errand: &Errand) -> Option<Report> {

@@ -20,13 +20,9 @@ pub(super) fn verify(pass: &mut Pass, member: &mut Member, since: Time, steady: 
         let stretch = mirror.since.0.wrapping_add(mirror.restarts.into());
         steady.filter(|steady| steady.stretch == stretch).unwrap_or(Steady { since: pass.now, stretch })
     });
-    let (grace, served, unwitnessed) = member
-        .state
-        .attempt
-        .as_ref()
-        .map(|attempt| (attempt.grace, attempt.served, attempt.unwitnessed))
-        .unwrap_or_default();
-    let deadline = pass.deadline(member.visible_since(since)) + seconds(grace);
+    let (grace, served) =
+        member.state.attempt.as_ref().map(|attempt| (attempt.grace, attempt.served)).unwrap_or_default();
+    let deadline = pass.deadline(since.max(member.in_sight_since(pass))) + seconds(grace);
 
     if member.state.manifest == Manifest::Absent {
         if member.mirror.is_none() || pass.reached(deadline) {
@@ -44,7 +40,7 @@ pub(super) fn verify(pass: &mut Pass, member: &mut Member, since: Time, steady: 
     {
         // A lagging watch would hide a crash during those seconds.
         pass.needs_live_view |= proof > 0;
-        return if unwitnessed || member.fallback().is_some() {
+        return if member.needs_confirming() {
             follow_with(pass, member, Task::Confirm)
         } else {
             succeed(pass, member)

@@ -205,7 +205,7 @@ impl World {
                     let asked = self.set.metadata.annotations.as_ref().and_then(|all| all.get("staticpod.dev/restart"));
                     let read = self.set.status.as_ref().and_then(|status| status.requests.get("restart"));
                     if asked != read.map(|request| &request.accepted) {
-                        new.record.restarts_asked = old.record.restarts_asked;
+                        new.record.restarts_asked = old.record.restarts_asked.min(1);
                     }
                     self.machines.insert(index % size, new);
                 }

@@ -44,6 +44,12 @@ fn the_operator_may_die_around_each_of_its_writes() {
     }
 }
 
+fn dies_if_it_writes(story: &mut Story) -> bool {
+    let writes = story.0.plan(0, &story.0.set, &story.0.cluster()).status != *story.0.status();
+    story.then(Interrupt(0, if writes { Mishap::LostReply } else { Mishap::None })).0.history.is_rough = true;
+    writes
+}
+
 #[test]
 fn an_operator_that_dies_after_every_write_of_status_still_gets_there() {
     let mut story = settled(|_| {});
@@ -52,8 +58,7 @@ fn an_operator_that_dies_after_every_write_of_status_still_gets_there() {
         story.until(|world| world.steps().first().is_none_or(|step| *step == Step::Reconcile(0)));
         story.0.now = story.0.now + std::time::Duration::from_millis(100);
         story.0.operators[0].watching_since = story.0.now;
-        let writes = story.0.plan(0, &story.0.set, &story.0.cluster()).status != *story.0.status();
-        story.then(Interrupt(0, if writes { Mishap::LostReply } else { Mishap::None })).0.history.is_rough = true;
+        dies_if_it_writes(&mut story);
     }
     assert_eq!(
         (story.0.machines[0].manifest.as_ref().unwrap().index(), story.count("InstallerRecreated")),
@@ -196,9 +201,7 @@ fn a_whole_rollout_ends_though_each_operator_lives_for_one_write() {
     let mut deaths = 0;
     while story.0.status().stable_revision != Some(2) {
         story.until(|world| world.steps().first() == Some(&Step::Reconcile(0)));
-        let writes = story.0.plan(0, &story.0.set, &story.0.cluster()).status != *story.0.status();
-        story.then(Interrupt(0, if writes { Mishap::LostReply } else { Mishap::None })).0.history.is_rough = true;
-        if writes {
+        if dies_if_it_writes(&mut story) {
             story.0.now = story.0.now + seconds(1);
             story.0.operators[0].watching_since = story.0.now;
             deaths += 1;
