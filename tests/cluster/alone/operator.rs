@@ -47,12 +47,17 @@ fn the_operator_starts_on_tainted_nodes_spreads_out_and_hands_over_in_seconds() 
     eventually("one replica may be evicted", || api::list(budgets)[0]["status"]["disruptionsAllowed"] == 1);
 
     let leader = INSTALLED.leader().unwrap();
-    let path = format!("/api/v1/namespaces/static-pod-operator/pods/{}", name_of(&leader));
+    let pods = "/api/v1/namespaces/static-pod-operator/pods";
+    let states = Watch::named(pods, name_of(&leader));
+    eventually("the leader is watched", || !states.now().is_empty());
     let deleted = std::time::Instant::now();
-    api::delete(&path);
+    api::delete(&format!("{pods}/{}", name_of(&leader)));
+
     eventually("another leads", || INSTALLED.leader().is_some_and(|pod| name_of(&pod) != name_of(&leader)));
-    eventually("the leader has exited", || api::get(&path).is_null());
-    assert!(deleted.elapsed().as_secs() < 10, "it waited to be killed, or for the Lease to run out");
+    assert!(deleted.elapsed().as_secs() < 10, "it left the Lease to run out");
+    let exit_code = |pod: &Value| pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"].as_i64();
+    let code = eventually("the leader has exited", || states.ever().iter().find_map(exit_code));
+    assert_eq!(code, 0, "it waited to be killed");
 }
 
 #[test]
