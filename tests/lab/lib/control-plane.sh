@@ -7,17 +7,21 @@ start_etcd() {
   on_control etcd --data-dir "$LAB_DIR/etcd" --unsafe-no-fsync --experimental-watch-progress-notify-interval=5s
 }
 
-start_control_plane() {
+# The control plane of a guest's nodes stays on the host, where it is not emulated.
+control() { # STEP
+  if [[ ${LAB_IN_GUEST:-} ]]; then ask_the_host "$1"; else "control_$1"; fi
+}
+
+control_start() {
   write_kubeconfig "$LAB_DIR/control.conf" "$CONTROL_IP:6443"
   # Benchmarks and tests count the operator's requests here.
   jq -n '{apiVersion: "audit.k8s.io/v1", kind: "Policy", omitStages: ["RequestReceived", "ResponseStarted"],
     rules: [{level: "Metadata", userGroups: ["system:serviceaccounts"]}]}' >"$LAB_DIR/audit-policy.json"
   start_etcd
-  verb_start_apiserver
+  control_start_api
 }
 
-## start-apiserver -- End an API outage.
-verb_start_apiserver() {
+control_start_api() {
   local pki=$LAB_DIR/pki client=(--kubeconfig "$LAB_DIR/control.conf" --leader-elect=false --secure-port=0)
   on_control kube-apiserver --advertise-address "$CONTROL_IP" --etcd-servers http://127.0.0.1:2379 \
     --tls-cert-file "$pki/admin.crt" --tls-private-key-file "$pki/admin.key" --client-ca-file "$pki/ca.crt" \
@@ -28,7 +32,7 @@ verb_start_apiserver() {
     --kubelet-preferred-address-types InternalIP \
     --kubelet-client-certificate "$pki/admin.crt" --kubelet-client-key "$pki/admin.key" \
     --audit-policy-file "$LAB_DIR/audit-policy.json" --audit-log-path "$LAB_DIR/log/audit.jsonl" --audit-log-maxsize 2000
-  within 90 kubectl get --raw /readyz
+  within 90 ip netns exec spo-control kubectl --kubeconfig "$LAB_DIR/control.conf" get --raw /readyz
   on_control kube-scheduler "${client[@]}"
   on_control kube-controller-manager "${client[@]}" --kube-api-qps 100 --kube-api-burst 200 \
     --root-ca-file "$pki/ca.crt" --service-account-private-key-file "$pki/ca.key" \
@@ -36,27 +40,41 @@ verb_start_apiserver() {
 }
 
 # Its clients go too, as they do in a real cluster once they cannot renew their leases.
-## stop-apiserver -- Begin an API outage.
-verb_stop_apiserver() {
+control_stop_api() {
   local program
-  only_in_guest "an API outage"
   for program in kube-controller-manager kube-scheduler kube-apiserver; do stop_daemon "$program"; done
 }
 
-## snapshot-etcd -- Save the cluster's state.
-verb_snapshot_etcd() {
+control_snapshot() {
   ETCDCTL_API=3 ip netns exec spo-control etcdctl snapshot save "$LAB_DIR/snapshot.db" &>>"$LAB_DIR/log/etcdctl.log"
 }
 
-## restore-etcd -- Go back to that state, and restart the kubelets, whose caches are ahead of it.
-verb_restore_etcd() {
-  local machine
+control_restore() {
   [[ -f $LAB_DIR/snapshot.db ]] || fail "there is no snapshot. Take one with: lab snapshot-etcd"
-  verb_stop_apiserver
+  control_stop_api
   stop_daemon etcd
   rm -r "$LAB_DIR/etcd"
   ETCDCTL_API=3 etcdctl snapshot restore "$LAB_DIR/snapshot.db" --data-dir "$LAB_DIR/etcd" &>>"$LAB_DIR/log/etcdctl.log"
   start_etcd
-  verb_start_apiserver
+  control_start_api
+}
+
+## stop-apiserver -- Begin an API outage.
+verb_stop_apiserver() {
+  only_in_guest "an API outage"
+  control stop_api
+}
+
+## start-apiserver -- End an API outage.
+verb_start_apiserver() { control start_api; }
+
+## snapshot-etcd -- Save the cluster's state.
+verb_snapshot_etcd() { control snapshot; }
+
+## restore-etcd -- Go back to that state, and restart the kubelets, whose caches are ahead of it.
+verb_restore_etcd() {
+  local machine
+  only_in_guest "restoring etcd"
+  control restore
   for machine in $(running_nodes); do verb_signal "$machine" kubelet KILL; done
 }
