@@ -233,9 +233,12 @@ fn a_required_manifest_is_adopted_as_soon_as_its_author_writes_it() {
 #[test]
 fn a_deselected_node_is_let_go_when_it_fails_on_a_manifest_that_is_not_ours_to_remove() {
     let mut story = over_foreign_manifests(ExistingManifest::Adopt);
-    story.0.change_spec(|spec| spec.removal_policy.when_deselected = Removal::Remove);
+    story.0.change_spec(|spec| {
+        (spec.removal_policy.when_deselected, spec.drift_policy) = (Removal::Remove, Some(DriftPolicy::Repair));
+    });
     story.then(Publish(NEVER_READY)).until(degraded).then(Sicken(0, true)).wait(20).then(Select(0, false)).wait(500);
     assert!(story.0.status().nodes.iter().all(|node| node.name != "node-1"));
+    assert_eq!(story.count("Removing"), 0);
     assert_eq!(**story.0.machines[0].disk.file(MANIFEST).unwrap(), *FOREIGN);
 }
 
