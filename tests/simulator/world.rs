@@ -11,7 +11,7 @@ use crate::{
     node::{Supplies, carry_out},
     rollout::{Action, Cluster, Peer, Worker, WorkerState},
 };
-use std::{collections::BTreeMap, rc::Rc, sync::Arc};
+use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
 
 /// What a worker pod was created to do.
 #[derive(Clone, Debug, Hash)]
@@ -282,14 +282,22 @@ impl World {
     }
 
     /// Lets everything happen that would, for this long.
-    pub fn run_for(&mut self, span: std::time::Duration) -> Verdict {
+    pub fn run_for(&mut self, span: Duration) -> Verdict {
         let end = self.now + span;
         for _ in 0..20_000 {
             match (self.steps().first(), self.next_timer().filter(|timer| *timer <= end)) {
-                (Some(step), _) => self.take(*step)?,
+                (Some(step), _) => {
+                    let version = self.version;
+                    self.take(*step)?;
+                    // Two leaders count each wait from their own start, and overwrite each other's status
+                    // until it is over for both. That would never come if their writes took no time.
+                    if *step == Step::Reconcile(1) && self.version != version {
+                        self.now = self.now + Duration::from_millis(10);
+                    }
+                }
                 (None, Some(timer)) => self.now = timer,
                 (None, None) => {
-                    self.now = end;
+                    self.now = self.now.max(end);
                     return Ok(());
                 }
             }
