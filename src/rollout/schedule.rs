@@ -180,7 +180,8 @@ impl<'a> Scheduler<'_, 'a> {
         if proving || images == Images::Held || !self.within_budget(member) {
             return false;
         }
-        if self.is_untried(target) && member.digest() != Some(&target.content.digest) {
+        // A scout whose own values have changed must not wait for itself.
+        if self.is_untried(target) && member.digest() != Some(&target.content.digest) && !is_scout(self.pass, member) {
             if self.scouts > 0 && !member.is_known_down(self.pass) {
                 return false;
             }

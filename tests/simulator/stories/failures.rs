@@ -49,6 +49,14 @@ fn a_failure_still_halts_the_rollout_when_its_node_loses_a_value() {
 }
 
 #[test]
+fn the_first_node_to_try_a_revision_does_not_wait_for_itself_when_its_values_change() {
+    let mut story = settled(|_| {});
+    story.then(Publish(INVISIBLE)).wait(20).then(Relabel(0)).wait(20);
+    assert_eq!(story.starts(), [3, 1, 1]);
+    assert_eq!(story.until(degraded).condition(Degraded), (true, Reason::ManifestNotPickedUp));
+}
+
+#[test]
 fn a_pod_that_keeps_crashing_fails_before_the_deadline() {
     assert!(settled(|_| {}).then(Publish(FLAPPING)).time_until(degraded) < 40);
 }
