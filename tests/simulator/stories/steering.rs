@@ -100,6 +100,16 @@ fn an_input_that_keeps_changing_is_coalesced_and_named() {
 }
 
 #[test]
+fn a_fix_that_is_coalesced_waits_for_one_verdict_and_an_edit_of_the_spec_ends_the_wait() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1)).wait(5).then(Publish(2)).wait(5).then(Sicken(0, true)).then(Publish(3)).wait(5);
+    assert_eq!(story.then(Publish(0)).wait(20).0.status().latest_revision, Some(4));
+    let is_out = |world: &World| world.status().latest_revision == Some(5);
+    assert_eq!(Story(story.0.clone()).then(Pause(false)).time_until(is_out), 0);
+    assert_eq!(story.time_until(is_out), u64::from(300 + GRACE - 25));
+}
+
+#[test]
 fn a_change_that_is_undone_in_time_restarts_nothing() {
     let mut story = settled(|_| {});
     story.then(Publish(1)).until(|world| !world.workers.is_empty()).then(DeleteWorker(0)).then(Publish(0)).wait(100);
