@@ -198,15 +198,16 @@ fn two_leaders_do_not_fight_over_status_when_one_has_stalled_watches() {
 fn a_whole_rollout_ends_though_each_operator_lives_for_one_write() {
     let mut story = settled(|spec| spec.min_ready_seconds = 0);
     story.then(Publish(1));
-    let mut deaths = 0;
+    let (mut passes, mut deaths) = (0, 0);
     while story.0.status().stable_revision != Some(2) {
+        passes += 1;
         story.until(|world| world.steps().first() == Some(&Step::Reconcile(0)));
         if dies_if_it_writes(&mut story) {
             story.0.now = story.0.now + seconds(1);
             story.0.operators[0].watching_since = story.0.now;
             deaths += 1;
         }
-        assert!(deaths < 50, "the rollout gets nowhere");
+        assert!(deaths < 50 && passes < 1000, "the rollout gets nowhere");
     }
     assert_eq!((story.serving(), story.starts()), (vec![Some(1); 3], vec![2; 3]));
 }
