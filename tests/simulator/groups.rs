@@ -142,3 +142,18 @@ fn a_halted_set_frees_its_turn_and_is_named_while_its_pod_is_down() {
         );
     }
 }
+
+#[test]
+fn a_set_that_has_the_turn_holds_the_others_though_all_its_pods_serve() {
+    let Pair([mut world, _]) = Pair::settled(OnFailure::Rollback);
+    let peer = |name: &str, turn| {
+        let mut set = (*world.set).clone();
+        (set.metadata.name, set.status.as_mut().unwrap().turn) = (Some(name.into()), turn);
+        Peer { set: Arc::new(set), cluster: world.cluster() }
+    };
+    world.peers = vec![peer("pulling", Some(Time(0))), peer("resting", None)];
+    world.inject(Fault::Publish(1)).and_then(|()| world.run_for(seconds(500))).unwrap();
+    let message = &world.status().condition(Progressing).unwrap().message;
+    assert!(message.ends_with("it waits for pulling, a set of the same group, which has its turn"), "{message}");
+    assert!(world.machines.iter().all(|machine| machine.record.starts == 1));
+}

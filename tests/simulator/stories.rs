@@ -23,6 +23,8 @@ mod guards;
 mod interruptions;
 mod live;
 mod nodes;
+mod orders;
+mod problems;
 mod size;
 mod steering;
 

@@ -163,3 +163,12 @@ fn a_refused_spec_is_degraded_at_once_and_told_once() {
         [(false, Reason::Invalid), (true, Reason::InputMissing), FINE]
     );
 }
+
+#[test]
+fn the_kubelets_alternating_words_about_a_pull_cause_no_write() {
+    let mut story = settled(|_| {});
+    let version = story.then(Publish(UNPULLABLE)).wait(10).0.version;
+    let pod = story.0.workers.keys().next().unwrap().clone();
+    story.0.set_worker(&pod, crate::rollout::WorkerState::CannotPull("ImagePullBackOff".into()));
+    assert_eq!(story.wait(10).0.version, version);
+}

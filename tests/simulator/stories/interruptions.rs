@@ -211,3 +211,20 @@ fn a_whole_rollout_ends_though_each_operator_lives_for_one_write() {
     }
     assert_eq!((story.serving(), story.starts()), (vec![Some(1); 3], vec![2; 3]));
 }
+
+#[test]
+fn a_third_installer_is_not_taken_for_lost_while_it_may_be_on_its_way_to_our_cache() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1));
+    for _ in 0..3 {
+        story.until(|world| !world.workers.is_empty()).then(DeleteWorker(0));
+    }
+    assert_eq!((story.wait(1).problem(0), story.wait(1).count("InstallerDisappearing")), (None, 1));
+}
+
+#[test]
+fn a_deleted_puller_is_not_told_as_a_deleted_installer() {
+    let mut story = settled(|_| {});
+    story.then(Publish(NEW_IMAGE)).until(|world| !world.workers.is_empty()).then(DeleteWorker(0)).wait(100);
+    assert_eq!((story.serving(), story.count("InstallerRecreated")), (vec![Some(NEW_IMAGE); 3], 0));
+}

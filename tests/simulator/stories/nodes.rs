@@ -267,3 +267,46 @@ fn deletion_gives_up_on_a_dead_node_at_the_deadline_and_names_it() {
         0
     );
 }
+
+#[test]
+fn a_skipped_node_that_is_deselected_is_forgotten_unless_it_has_a_claim() {
+    for (delay, left) in [(5, 3), (100, 2)] {
+        let mut story = settled(|_| {});
+        story.then(Publish(1)).wait(delay).then(Skip(0)).then(Select(0, false)).wait(1);
+        assert_eq!(story.0.status().nodes.len(), left);
+    }
+}
+
+#[test]
+fn defer_puts_off_a_deselected_nodes_removal_but_not_its_release_or_the_sets_deletion() {
+    let cordoned = |removal| {
+        let mut story = settled(|spec| {
+            spec.strategy.unavailable_nodes = UnavailableNodes::Defer;
+            (spec.removal_policy.when_deselected, spec.removal_policy.when_deleted) = (removal, removal);
+        });
+        story.then(Cordon(0, true)).then(Select(0, false)).wait(100);
+        story
+    };
+    assert_eq!(cordoned(Removal::Retain).0.status().nodes.len(), 2);
+    let mut story = cordoned(Removal::Remove);
+    assert_eq!(story.serving(), [Some(0); 3]);
+    assert_eq!(story.then(DeleteSet).wait(100).serving(), [None; 3]);
+}
+
+#[test]
+fn a_deselected_node_that_is_left_on_a_failed_revision_is_let_go_or_loses_its_pod() {
+    for (removal, stays) in [(Removal::Retain, true), (Removal::Remove, false)] {
+        let mut story = settled(|spec| {
+            (spec.strategy.on_failure, spec.removal_policy.when_deselected) = (OnFailure::Halt, removal)
+        });
+        story.then(Publish(NEVER_READY)).until(degraded).then(Select(0, false)).wait(100);
+        assert_eq!((story.0.status().nodes.len(), story.0.machines[0].manifest.is_some()), (2, stays));
+    }
+}
+
+#[test]
+fn the_mirror_pod_of_a_replaced_machine_does_not_count_for_the_new_one() {
+    let mut story = settled(|_| {});
+    story.then(ReplaceNode(0)).0.take(Step::Reconcile(0)).unwrap();
+    assert!(story.message(Available).starts_with("2 nodes are active"));
+}

@@ -68,6 +68,8 @@ fn five_thousand_nodes_fit_when_installed_and_when_as_many_fail_as_can() {
         run(&mut world, &mut cluster, |node| if node == format!("{:045}", 0) { healthy(node) } else { broken.clone() });
     let failures = world.status().nodes.iter().filter(|node| node.failure.is_some()).count();
     assert!(failures >= 300 && failing < LIMIT, "{failures} failures in {failing} bytes");
+    let causes = world.status().nodes.iter().filter_map(|node| Some(&node.failure.as_ref()?.cause));
+    assert_eq!(causes.filter(|cause| !cause.message.is_empty()).count(), 20);
     assert!(world.status().conditions.iter().all(|condition| condition.message.len() < 8000));
     println!("{installing} bytes while installing, {failing} while failing");
 }
@@ -75,7 +77,18 @@ fn five_thousand_nodes_fit_when_installed_and_when_as_many_fail_as_can() {
 #[test]
 fn a_set_of_more_nodes_is_refused_and_touches_none() {
     let world = World::new(0, |_| {});
-    let plan = world.plan(0, &world.set, &fleet(5001));
-    assert_eq!(plan.status.condition(Degraded).unwrap().reason, Reason::TooLarge);
-    assert_eq!(plan.actions_given(Some(&plan.status)), []);
+    for size in [5001, 6000] {
+        let plan = world.plan(0, &world.set, &fleet(size));
+        assert_eq!(plan.status.condition(Degraded).unwrap().reason, Reason::TooLarge);
+        assert_eq!(plan.actions_given(Some(&plan.status)), []);
+    }
+}
+
+#[test]
+fn twenty_nodes_say_what_is_wrong_with_them() {
+    let mut cluster = fleet(25);
+    cluster.nodes.iter_mut().for_each(|node| Arc::make_mut(node).not_ready = Some("gone".into()));
+    let world = World::new(0, |_| {});
+    let nodes = world.plan(0, &world.set, &cluster).status.nodes;
+    assert_eq!(nodes.iter().filter(|node| node.problem.is_some()).count(), 20);
 }

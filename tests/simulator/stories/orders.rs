@@ -1,0 +1,98 @@
+//! What reaches a node: what an installer may write over, and when the kubelet is nudged.
+
+use super::*;
+use crate::{
+    api::{Permit, Task},
+    simulator::{catalogue::BAD_PAIR, machine::Machine},
+};
+use std::time::Duration;
+
+impl Story {
+    fn permit_of_the_next(&mut self, wanted: Task) -> Permit {
+        let permit = |world: &World| {
+            let mut orders = world.workers.values().filter_map(|(_, job)| job.order());
+            orders.find(|(task, _)| *task == wanted).map(|(_, order)| order.over)
+        };
+        permit(&self.until(|world| permit(world).is_some()).0).unwrap()
+    }
+
+    /// When the first node is nudged in the next minute, in milliseconds from now.
+    fn nudges(&mut self) -> Vec<i64> {
+        let (start, mut times) = (self.0.now.0, Vec::new());
+        for _ in 0..1200 {
+            self.0.run_for(Duration::from_millis(50)).unwrap();
+            let value = self.0.machines[0].mirror.as_ref().and_then(|mirror| mirror.nudge.as_ref());
+            times.extend(value.map(|value| value.parse::<i64>().unwrap() - start));
+        }
+        times.dedup();
+        times
+    }
+
+    fn with_its_installer_stalled(&mut self) -> &mut Self {
+        self.until_an_installer_runs().0.processes[0].frozen = true;
+        self
+    }
+}
+
+#[test]
+fn an_update_lands_though_the_manifest_or_the_whole_disk_was_lost_after_the_claim() {
+    for whole_disk in [false, true] {
+        let mut story = settled(|_| {});
+        story.then(Publish(1)).until_an_installer_runs().then(DeleteManifest(0));
+        if whole_disk {
+            story.0.machines[0].disk = Machine::new("node-1", String::new(), story.0.now).disk;
+        }
+        story.0.take(Step::RunInstaller(0)).unwrap();
+        assert_eq!(story.0.machines[0].manifest.as_ref().and_then(|manifest| manifest.index()), Some(1));
+    }
+}
+
+#[test]
+fn a_set_that_adopts_may_not_write_over_a_foreign_file_that_it_has_not_seen() {
+    let mut story = settled(|spec| spec.existing_manifest = ExistingManifest::Adopt);
+    assert!(!story.then(Publish(1)).permit_of_the_next(Task::Replace).foreign);
+}
+
+#[test]
+fn a_bad_pair_is_taken_back_under_an_edited_manifest_too() {
+    let mut story = begun(1, |spec| spec.drift_policy = Some(DriftPolicy::Report));
+    story.0.pair = Some(0);
+    assert!(story.wait(100).then(PublishPair(BAD_PAIR)).permit_of_the_next(Task::Revert).edited);
+}
+
+#[test]
+fn a_deselected_node_whose_manifest_was_deleted_by_hand_is_let_go() {
+    let mut story = settled(|spec| {
+        (spec.removal_policy.when_deselected, spec.drift_policy) = (Removal::Remove, Some(DriftPolicy::Report));
+    });
+    assert_eq!(story.then(DeleteManifest(0)).wait(100).then(Select(0, false)).wait(100).0.status().nodes.len(), 2);
+}
+
+#[test]
+fn the_kubelet_is_nudged_often_at_first_and_not_past_its_own_retry() {
+    let expected: Vec<_> = (600..3600).step_by(250).chain((3600..=45_600).step_by(1000)).collect();
+    assert_eq!(settled(|_| {}).then(Publish(1)).with_its_installer_stalled().nudges(), expected);
+}
+
+#[test]
+fn no_nudge_goes_to_a_pod_that_is_not_being_replaced() {
+    let mut looked_at = settled(|_| {});
+    assert_eq!(looked_at.then(RecreateSet).with_its_installer_stalled().nudges(), [0; 0]);
+
+    let mut denied = settled(|_| {});
+    assert_eq!(denied.then(DenyCreation(true)).then(Publish(1)).nudges(), [0; 0]);
+
+    let mut starting = settled(|_| {});
+    assert_eq!(starting.then(Publish(SLOW)).wait(1).nudges(), [0; 0]);
+
+    let mut dead = settled(|_| {});
+    dead.then(Publish(1)).with_its_installer_stalled().0.machines[0].set_readiness(false, Default::default());
+    assert_eq!(dead.nudges(), [0; 0]);
+}
+
+#[test]
+fn installers_that_are_issued_together_have_different_ids() {
+    let mut story = begun(2, |_| {});
+    let markers = story.wait(10).0.machines.iter().map(|machine| &machine.manifest.as_ref().unwrap().marker);
+    assert_eq!(markers.collect::<std::collections::BTreeSet<_>>().len(), 2);
+}
