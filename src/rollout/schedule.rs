@@ -180,6 +180,10 @@ impl<'a> Scheduler<'_, 'a> {
         if proving || images == Images::Held || !self.within_budget(member) {
             return false;
         }
+        // What `tend` would withdraw must not be issued, or the two would take turns for ever.
+        if !self.may_still_try(member, target, member.is_serving()) {
+            return false;
+        }
         // A scout whose own values have changed must not wait for itself.
         if self.is_untried(target) && member.digest() != Some(&target.content.digest) && !is_scout(self.pass, member) {
             if self.scouts > 0 && !member.is_known_down(self.pass) {
@@ -199,9 +203,8 @@ impl<'a> Scheduler<'_, 'a> {
     }
 
     /// A node that was claimed for being down may have recovered since, and then waits for the scout.
-    fn may_still_try(&self, member: &Member, target: &Target) -> bool {
-        let recovered = member.state.attempt.as_ref().is_some_and(|attempt| !attempt.served)
-            && member.current_mirror().is_some_and(|mirror| mirror.ready);
+    fn may_still_try(&self, member: &Member, target: &Target, served: bool) -> bool {
+        let recovered = !served && member.current_mirror().is_some_and(|mirror| mirror.ready);
         !(recovered && self.is_untried(target) && self.scouts > 1)
     }
 
@@ -319,7 +322,10 @@ impl<'a> Scheduler<'_, 'a> {
             Task::Refresh => self.wants_refresh(member) && member.is_known_down(self.pass),
             Task::Create => target.is_some(),
             Task::Replace | Task::Restart => {
-                target.as_ref().is_some_and(|target| self.within_budget(member) && self.may_still_try(member, target))
+                let served = member.state.attempt.as_ref().is_some_and(|attempt| attempt.served);
+                target
+                    .as_ref()
+                    .is_some_and(|target| self.within_budget(member) && self.may_still_try(member, target, served))
             }
             Task::Remove => matches!(member.role, Role::Leaving(_)) && self.may_remove(member),
         };

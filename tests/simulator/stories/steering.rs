@@ -116,3 +116,10 @@ fn a_change_that_is_undone_in_time_restarts_nothing() {
     assert_eq!((story.starts(), story.0.status().stable_revision), (vec![1; 3], Some(3)));
     assert_eq!(story.0.status().revision(3).unwrap().name, CATALOGUE[0].revision.name);
 }
+
+#[test]
+fn a_restart_of_one_of_two_nodes_on_trial_waits_for_the_verdict() {
+    let mut story = settled(|spec| spec.strategy.max_unavailable = Amount::Count(2));
+    story.then(Publish(1)).wait(1).then(ReplaceNode(2)).wait(3).then(Request("restart", Some(0))).wait(100);
+    assert_eq!((story.starts(), story.count("InstallerWithdrawn")), (vec![3, 2, 1], 0));
+}
