@@ -184,14 +184,32 @@ impl<D: Disk> Installer<'_, D> {
         match manifest {
             None => self.forget_previous()?,
             Some(bytes) if ran_well => {
-                disk::put(self.disk, self.home, &contents::previous_file(self.home), bytes, Access::PRIVATE_FILE)?;
-                self.ledger.previous = self.ledger.installed.clone();
+                self.set_previous(bytes, self.ledger.installed.clone())?;
             }
-            Some(_) => {}
+            Some(_) => self.rebuild_previous(content)?,
         }
         let has_previous = self.disk.read(&contents::previous_file(self.home))?.is_some();
         let trial = if has_previous { self.arm(&content.digest, None)? } else { None };
         Ok(Next { trial, ..self.ours(&content.digest, manifest_text(pod, &self.order.fence.id)) })
+    }
+
+    fn set_previous(&mut self, manifest: &[u8], installed: Option<Installed>) -> io::Result<()> {
+        self.ledger.previous = installed;
+        disk::put(self.disk, self.home, &contents::previous_file(self.home), manifest, Access::PRIVATE_FILE)
+    }
+
+    /// A manifest that a person deleted could not be copied, but the content that last ran well is still here.
+    fn rebuild_previous(&mut self, content: &Content) -> io::Result<()> {
+        if let Some(digest) = self.order.keep.clone().filter(|keep| *keep != content.digest)
+            && self.disk.read(&contents::previous_file(self.home))?.is_none()
+            && let Some(pod) = contents::stored_pod(self.disk, self.home, &digest)?
+        {
+            // No attempt has this marker, so its pod passes for none's.
+            let marker = "previous".to_owned();
+            let text = manifest_text(pod, &marker);
+            self.set_previous(text.as_bytes(), Some(Installed { sum: sum(Some(text.as_bytes())), digest, marker }))?;
+        }
+        Ok(())
     }
 
     fn forget_previous(&mut self) -> io::Result<()> {

@@ -123,3 +123,11 @@ fn previous_yaml_is_what_last_ran_well_and_has_its_files() {
     checks::files_are_whole(&story.0.machines[0]).unwrap();
     assert_eq!((story.wait(1000).serving(), story.problem(0)), (vec![Some(1); 3], Some(Reason::ManifestDrifted)));
 }
+
+#[test]
+fn a_node_whose_deleted_manifest_was_only_just_repaired_still_has_a_fallback() {
+    let mut story = begun(1, with_fallback);
+    story.wait(100).then(DeleteManifest(0)).then(Publish(1)).wait(5);
+    assert_eq!(story.serving(), [Some(1)]);
+    assert_eq!(story.then(Publish(NEVER_READY)).wait(PATIENCE + 60).serving(), [Some(0)]);
+}
