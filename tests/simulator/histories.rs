@@ -165,7 +165,7 @@ pub fn setting(name: &str) -> Option<u64> {
 
 #[test]
 fn the_rare_histories_that_a_wide_search_found_keep_the_rules() {
-    for seed in [5_357, 73_982, 94_226, 136_276, 167_085, 328_859, 342_264, 389_458, 938_274] {
+    for seed in [5_357, 73_982, 94_226, 136_276, 167_085, 169_887, 223_051, 328_859, 342_264, 389_458, 938_274] {
         history(seed, true).unwrap_or_else(|broken| panic!("SIM_SEED={seed}: {broken}"));
     }
 }
@@ -176,22 +176,24 @@ fn every_history_keeps_the_rules() {
     let (first, count) =
         setting("SIM_SEED").map_or((0, setting("SIM_HISTORIES").unwrap_or(by_default)), |seed| (seed, 1));
     let (next, enough) = (AtomicU64::new(first), setting("SIM_FAILURES").unwrap_or(1) as usize);
-    // The first seed for each rule that is broken.
-    let failures = Mutex::new(BTreeMap::new());
+    // The seeds that break each rule. Two causes may break the same one.
+    let failures = Mutex::new(BTreeMap::<_, Vec<u64>>::new());
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed < first + count && failures.lock().unwrap().len() < enough) {
             if let Err(broken) = history(seed, false) {
                 let rule: String =
                     broken.lines().next().unwrap().chars().filter(|c| c.is_alphabetic()).take(24).collect();
-                failures.lock().unwrap().entry(rule).or_insert(seed);
+                failures.lock().unwrap().entry(rule).or_default().push(seed);
             }
         }
     };
     std::thread::scope(|scope| {
         (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work)))
     });
-    let replay = |seed: u64| format!("SIM_SEED={seed}: {}", history(seed, true).unwrap_err());
+    let replay = |seeds: Vec<u64>| {
+        format!("SIM_SEED={}: {}\nThese break that rule: {seeds:?}", seeds[0], history(seeds[0], true).unwrap_err())
+    };
     let accounts: Vec<_> = failures.into_inner().unwrap().into_values().map(replay).collect();
     assert!(accounts.is_empty(), "{}", accounts.join("\n\n"));
     println!("{count} histories");
