@@ -228,3 +228,25 @@ fn a_deleted_puller_is_not_told_as_a_deleted_installer() {
     story.then(Publish(NEW_IMAGE)).until(|world| !world.workers.is_empty()).then(DeleteWorker(0)).wait(100);
     assert_eq!((story.serving(), story.count("InstallerRecreated")), (vec![Some(NEW_IMAGE); 3], 0));
 }
+
+#[test]
+fn a_gap_in_our_sight_costs_an_installer_only_if_the_pod_arrived_in_it() {
+    for (arrived_before, looks) in [(true, 0), (false, 1)] {
+        let mut story = settled(|_| {});
+        story.then(Publish(1)).until(|world| world.status().nodes[0].seen.is_none());
+        if arrived_before {
+            story.wait(5);
+        }
+        story.then(Api(false)).wait(20).then(Api(true)).wait(100);
+        assert_eq!(story.0.trace.iter().flatten().filter(|line| line.contains("Confirm ->")).count(), looks);
+    }
+}
+
+#[test]
+fn the_mirror_pod_stands_in_for_a_lost_report_with_the_live_files_and_the_fallback() {
+    let mut story = begun(1, |spec| spec.strategy.local_fallback = true);
+    story.0.pair = Some(0);
+    story.wait(100).then(Publish(1)).until(|world| world.processes.iter().any(|process| process.report.is_some()));
+    assert!(story.then(DeleteWorker(0)).wait(5).0.status().nodes[0].live.is_some());
+    assert_eq!((story.wait(1000).serving(), story.count("InstallerRecreated")), (vec![Some(1)], 0));
+}

@@ -88,3 +88,10 @@ fn the_power_may_fail_at_each_step_of_an_update() {
         );
     }
 }
+
+#[test]
+fn status_does_not_claim_an_input_while_a_pair_waits_for_its_round() {
+    let mut story = with_a_pair(|_| {});
+    story.then(PublishPair(1)).wait(1).then(PublishPair(FIXED_PAIR)).then(Publish(1)).wait(1);
+    assert_eq!(story.0.status().inputs[0].resource_version.as_deref(), Some("0"));
+}

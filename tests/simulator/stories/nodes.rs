@@ -310,3 +310,24 @@ fn the_mirror_pod_of_a_replaced_machine_does_not_count_for_the_new_one() {
     story.then(ReplaceNode(0)).0.take(Step::Reconcile(0)).unwrap();
     assert!(story.message(Available).starts_with("2 nodes are active"));
 }
+
+#[test]
+fn a_cordoned_node_is_the_first_to_try_a_revision() {
+    let mut story = settled(|spec| spec.strategy.max_unavailable = Amount::Count(2));
+    assert_eq!(story.then(Cordon(2, true)).then(Publish(1)).wait(5).starts(), [1, 1, 2]);
+}
+
+#[test]
+fn a_pod_that_does_not_fit_its_node_is_not_installed() {
+    let mut story = begun(1, |_| {});
+    Arc::make_mut(&mut story.0.machines[0].node).facts.name = "n".repeat(253);
+    assert_eq!((story.wait(100).problem(0), story.starts()), (Some(Reason::DoesNotFit), vec![0]));
+}
+
+#[test]
+fn a_node_that_recovers_before_its_installer_starts_leaves_the_trial_to_the_other() {
+    let mut story = settled(|spec| spec.strategy.max_unavailable = Amount::Count(3));
+    story.then(Sicken(1, true)).then(Sicken(2, true)).wait(20).then(DenyCreation(true)).then(Publish(1)).wait(1);
+    story.then(Sicken(1, false)).wait(5).then(DenyCreation(false)).wait(60);
+    assert_eq!(story.starts(), [1, 1, 2]);
+}

@@ -45,3 +45,10 @@ fn a_deferred_node_with_no_mirror_pod_still_holds_the_version_back() {
     story.then(PowerOff(0, 0)).then(NoticeNodes).then(LoseMirror(0)).then(Publish(1)).wait(1000);
     assert_eq!((story.0.status().stable_revision, story.0.status().version.as_deref()), (Some(2), Some("1")));
 }
+
+#[test]
+fn a_missing_mirror_pod_is_not_blamed_on_a_pause() {
+    let mut story = settled(|_| {});
+    story.then(Pause(true)).then(LoseMirror(0)).until(degraded);
+    assert!(story.message(Degraded).contains("the kubelet shows no mirror pod"));
+}

@@ -123,3 +123,56 @@ fn a_restart_of_one_of_two_nodes_on_trial_waits_for_the_verdict() {
     story.then(Publish(1)).wait(1).then(ReplaceNode(2)).wait(3).then(Request("restart", Some(0))).wait(100);
     assert_eq!((story.starts(), story.count("InstallerWithdrawn")), (vec![3, 2, 1], 0));
 }
+
+#[test]
+fn a_restart_that_is_asked_during_first_contact_restarts_only_a_pod_that_was_there() {
+    let mut recreated = settled(|_| {});
+    recreated.then(RecreateSet);
+    for (mut story, starts) in [(begun(3, |_| {}), 1), (recreated, 2)] {
+        story
+            .until(|world| !world.workers.is_empty())
+            .then(Request("restart", None))
+            .0
+            .take(Step::Reconcile(0))
+            .unwrap();
+        assert_eq!(story.wait(200).starts(), [starts; 3]);
+    }
+}
+
+#[test]
+fn a_node_is_at_the_revision_that_it_runs_though_a_later_one_is_out() {
+    for (installed, number) in [(true, 2), (false, 1)] {
+        let mut story = settled(|_| {});
+        story.then(Publish(1)).until(|world| !world.workers.is_empty());
+        if !installed {
+            story.then(DeleteWorker(0));
+        }
+        story.then(Pause(true)).then(Publish(2)).wait(100);
+        assert_eq!(story.0.status().nodes[0].current_revision, Some(number));
+    }
+}
+
+#[test]
+fn a_retry_request_sends_no_installer_where_nothing_is_wrong() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1)).until_an_installer_runs().0.processes[0].frozen = true;
+    let before = story.0.status().nodes.clone();
+    assert_eq!(story.then(Request("retry", None)).wait(1).0.status().nodes, before);
+}
+
+#[test]
+fn a_request_of_the_greatest_length_is_accepted() {
+    let mut story = settled(|_| {});
+    story
+        .0
+        .change_set(|set| set.metadata.annotations = Some([("staticpod.dev/retry".into(), "x".repeat(4096))].into()));
+    assert_eq!(story.wait(1).events(), ["RequestAccepted"]);
+}
+
+#[test]
+fn a_set_of_a_group_wants_its_turn_while_it_pulls_or_has_a_claim_and_not_for_a_first_install() {
+    let mut story = begun(1, |spec| spec.strategy.group = Some("both".into()));
+    assert_eq!(story.wait(5).0.status().turn, None);
+    story.wait(100).then(Publish(NEW_IMAGE)).until(|world| !world.workers.is_empty());
+    assert!(story.0.status().turn.is_some() && story.wait(5).0.status().turn.is_some());
+}
