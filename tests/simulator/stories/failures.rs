@@ -172,3 +172,14 @@ fn the_kubelets_alternating_words_about_a_pull_cause_no_write() {
     story.0.set_worker(&pod, crate::rollout::WorkerState::CannotPull("ImagePullBackOff".into()));
     assert_eq!(story.wait(10).0.version, version);
 }
+
+#[test]
+fn a_failure_has_the_kubelets_last_warning() {
+    let mut story = settled(|_| {});
+    story.then(Publish(NEVER_READY)).wait(299 + GRACE);
+    story.0.now = story.0.now + seconds(1);
+    let mut cluster = story.0.cluster();
+    cluster.remarks.insert("node-1".into(), "the probe got 503".into());
+    let failure = story.0.plan(0, &story.0.set, &cluster).status.nodes[0].failure.clone();
+    assert_eq!(failure.unwrap().cause.message, "container web is not ready; the probe got 503");
+}

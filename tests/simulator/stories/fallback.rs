@@ -131,3 +131,9 @@ fn a_node_whose_deleted_manifest_was_only_just_repaired_still_has_a_fallback() {
     assert_eq!(story.serving(), [Some(1)]);
     assert_eq!(story.then(Publish(NEVER_READY)).wait(PATIENCE + 60).serving(), [Some(0)]);
 }
+
+#[test]
+fn a_restart_of_what_ran_well_gets_no_fallback() {
+    let mut story = settled(with_fallback);
+    assert!(!story.then(Publish(1)).wait(100).then(Request("restart", Some(0))).wait(5).has_fallback(0));
+}

@@ -250,3 +250,10 @@ fn the_mirror_pod_stands_in_for_a_lost_report_with_the_live_files_and_the_fallba
     assert!(story.then(DeleteWorker(0)).wait(5).0.status().nodes[0].live.is_some());
     assert_eq!((story.wait(1000).serving(), story.count("InstallerRecreated")), (vec![Some(1)], 0));
 }
+
+#[test]
+fn stalled_watches_hide_no_crash_from_the_verdict() {
+    let mut story = begun(1, |_| {});
+    story.wait(100).then(Publish(1)).wait(5).then(StallWatches(0)).then(Sicken(0, true)).wait(20);
+    assert_eq!(story.0.status().stable_revision, Some(1));
+}

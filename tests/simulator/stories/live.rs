@@ -95,3 +95,10 @@ fn status_does_not_claim_an_input_while_a_pair_waits_for_its_round() {
     story.then(PublishPair(1)).wait(1).then(PublishPair(FIXED_PAIR)).then(Publish(1)).wait(1);
     assert_eq!(story.0.status().inputs[0].resource_version.as_deref(), Some("0"));
 }
+
+#[test]
+fn a_denied_update_does_not_go_ahead_once_another_node_is_down() {
+    let mut story = with_a_pair(|_| {});
+    story.then(DenyCreation(true)).then(PublishPair(1)).wait(1).then(PowerOff(2, 0)).then(NoticeNodes).wait(1);
+    assert_eq!(story.then(DenyCreation(false)).wait(100).pairs(), [0; 3]);
+}

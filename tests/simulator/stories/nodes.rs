@@ -331,3 +331,10 @@ fn a_node_that_recovers_before_its_installer_starts_leaves_the_trial_to_the_othe
     story.then(Sicken(1, false)).wait(5).then(DenyCreation(false)).wait(60);
     assert_eq!(story.starts(), [1, 1, 2]);
 }
+
+#[test]
+fn a_removal_that_has_not_started_is_withdrawn_when_its_node_is_selected_again() {
+    let mut story = settled(|spec| spec.removal_policy.when_deselected = Removal::Remove);
+    story.then(DenyCreation(true)).then(Select(0, false)).wait(1).then(Select(0, true)).wait(1);
+    assert_eq!(story.then(DenyCreation(false)).wait(100).starts(), [1; 3]);
+}
