@@ -137,3 +137,36 @@ fn a_restart_of_what_ran_well_gets_no_fallback() {
     let mut story = settled(with_fallback);
     assert!(!story.then(Publish(1)).wait(100).then(Request("restart", Some(0))).wait(5).has_fallback(0));
 }
+
+#[test]
+fn a_fallback_that_is_held_past_its_time_is_looked_at_rarely() {
+    let mut story = settled(|spec| (spec.strategy.local_fallback, spec.strategy.on_failure) = (true, OnFailure::Halt));
+    story.then(Publish(INVISIBLE)).wait(20).then(Hold(0, true)).wait(1000);
+    let looks = story.0.trace.iter().flatten().filter(|line| line.contains("Inspect ->")).count();
+    assert!((1..30).contains(&looks), "{looks} looks");
+}
+
+#[test]
+fn a_fallback_that_beats_the_rollback_is_named_unless_the_kubelet_has_said_more() {
+    for (revision, reason) in [(INVISIBLE, Reason::FellBack), (FLAPPING, Reason::RevisionFailed)] {
+        let mut story = settled(with_fallback);
+        story.then(Publish(revision)).wait(3).then(DenyCreation(true)).wait(PATIENCE + 30);
+        let failure = story.then(DenyCreation(false)).wait(40).0.status().nodes[0].failure.clone().unwrap();
+        assert_eq!((failure.cause.reason, failure.count), (reason, 1));
+    }
+}
+
+#[test]
+fn an_old_undoing_is_not_held_against_the_next_revision() {
+    let mut story = settled(with_fallback);
+    story.then(Publish(NEVER_READY)).wait(PATIENCE + 60).then(Hold(0, true)).then(Publish(1)).wait(100);
+    assert_eq!((story.serving(), story.count("FellBack")), (vec![Some(0), Some(1), Some(1)], 1));
+}
+
+#[test]
+fn the_pod_that_a_fallback_restored_has_not_failed() {
+    let mut story = settled(with_fallback);
+    story.then(Publish(NEVER_READY)).until(degraded);
+    let attempt = story.0.status().nodes[0].attempt.as_ref().unwrap();
+    assert!(matches!(attempt.phase, crate::api::Phase::Verifying { failed: false, .. }), "{attempt:?}");
+}

@@ -102,3 +102,25 @@ fn a_denied_update_does_not_go_ahead_once_another_node_is_down() {
     story.then(DenyCreation(true)).then(PublishPair(1)).wait(1).then(PowerOff(2, 0)).then(NoticeNodes).wait(1);
     assert_eq!(story.then(DenyCreation(false)).wait(100).pairs(), [0; 3]);
 }
+
+#[test]
+fn a_pod_that_recovers_before_its_new_pair_arrives_gets_it_on_trial() {
+    let mut story = with_a_pair(|_| {});
+    story.then(Sicken(0, true)).wait(20).then(DenyCreation(true)).then(PublishPair(BAD_PAIR)).wait(1);
+    story.then(Sicken(0, false)).wait(5).then(DenyCreation(false)).wait(200);
+    assert_eq!((story.pairs(), story.count("LiveUpdateFailed")), (vec![0; 3], 1));
+}
+
+#[test]
+fn a_held_node_is_not_said_to_have_the_new_pair() {
+    let mut story = with_a_pair(|_| {});
+    story.then(Hold(0, true)).then(PublishPair(1)).wait(100);
+    assert_eq!((story.pairs(), story.count("LiveVolumesUpdated")), (vec![0, 1, 1], 2));
+}
+
+#[test]
+fn a_reboot_during_its_trial_does_not_fail_a_pair() {
+    let mut story = with_a_pair(|_| {});
+    story.then(PublishPair(1)).wait(2).then(PowerOff(0, u64::MAX)).then(NoticeNodes).wait(5).then(PowerOn(0));
+    assert_eq!((story.wait(100).pairs(), story.count("LiveUpdateFailed")), (vec![1; 3], 0));
+}

@@ -338,3 +338,50 @@ fn a_removal_that_has_not_started_is_withdrawn_when_its_node_is_selected_again()
     story.then(DenyCreation(true)).then(Select(0, false)).wait(1).then(Select(0, true)).wait(1);
     assert_eq!(story.then(DenyCreation(false)).wait(100).starts(), [1; 3]);
 }
+
+#[test]
+fn a_pod_that_is_known_to_be_down_tries_a_revision_before_one_that_has_only_just_failed_a_probe() {
+    let mut story = settled(|spec| spec.strategy.max_unavailable = Amount::Count(3));
+    story.then(Sicken(2, true)).wait(20).then(Sicken(1, true)).wait(1).then(Publish(1));
+    assert_eq!(story.wait(3).starts(), [1, 1, 2]);
+}
+
+#[test]
+fn a_node_on_trial_of_an_overtaken_revision_is_not_waited_for() {
+    let mut story = settled(|spec| spec.strategy.max_unavailable = Amount::Count(2));
+    story.then(Publish(SLOW)).wait(10);
+    Arc::make_mut(&mut story.0.machines[0].node).facts.labels.remove("zone");
+    assert_eq!(story.then(Publish(1)).wait(5).starts(), [2, 2, 1]);
+}
+
+#[test]
+fn no_installer_goes_to_a_node_that_is_dead_or_skipped() {
+    for faults in [[PowerOff(2, 0), NoticeNodes], [Skip(2), Idle(0)]] {
+        let mut story = settled(|_| {});
+        story.then(faults[0]).then(faults[1]).then(RecreateSet).wait(100);
+        assert!(story.0.status().nodes[2].attempt.is_none(), "after {faults:?}");
+    }
+}
+
+#[test]
+fn an_install_is_told_and_a_look_for_a_missing_mirror_pod_is_not() {
+    let mut story = begun(1, |_| {});
+    assert_eq!(story.wait(100).count("Installing"), 1);
+    assert_eq!(story.then(LoseMirror(0)).wait(100).count("Installing"), 1);
+}
+
+#[test]
+fn a_foreign_pod_serves_with_no_trial_even_if_it_was_copied_with_a_marker() {
+    let mut story = over_foreign_manifests(ExistingManifest::Refuse);
+    let copied = [FOREIGN, br#"# "staticpod.dev/marker": "0badcafe""#].concat();
+    story.0.machines[0].change_disk(|disk| disk.edit(MANIFEST, Some(&copied)));
+    assert!(story.wait(100).message(Available).starts_with("3 nodes are active"));
+    assert_eq!(story.count("NodeUpdated"), 0);
+}
+
+#[test]
+fn a_node_that_is_ahead_of_a_restored_etcd_is_at_no_revision() {
+    let mut story = settled(|_| {});
+    story.then(BackUpEtcd).then(Publish(1)).wait(100).then(RestoreEtcd).then(Pause(true)).wait(100);
+    assert_eq!((story.0.status().nodes[0].current_revision, story.serving()), (None, vec![Some(1); 3]));
+}

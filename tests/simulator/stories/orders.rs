@@ -96,3 +96,26 @@ fn installers_that_are_issued_together_have_different_ids() {
     let markers = story.wait(10).0.machines.iter().map(|machine| &machine.manifest.as_ref().unwrap().marker);
     assert_eq!(markers.collect::<std::collections::BTreeSet<_>>().len(), 2);
 }
+
+#[test]
+fn only_a_restart_in_a_group_waits_until_its_claim_is_stored() {
+    let installers_per_pass =
+        |story: &mut Story| [(); 2].map(|()| story.then(Interrupt(0, Mishap::None)).0.workers.len());
+    for (group, expected) in [(None, [1, 1]), (Some("both".to_owned()), [0, 1])] {
+        let mut story = begun(1, |spec| spec.strategy.group = group);
+        assert_eq!(installers_per_pass(&mut story), [1, 1]);
+        assert_eq!(installers_per_pass(story.wait(100).then(Publish(1))), expected);
+    }
+}
+
+#[test]
+fn a_live_read_precedes_any_number_of_restarts_and_no_verdict_that_took_no_time() {
+    let needs_live_view = |story: &Story| story.0.plan(0, &story.0.set, &story.0.cluster()).needs_live_view;
+    for at_once in [1, 2] {
+        let mut story = settled(|spec| spec.strategy.max_unavailable = Amount::Count(at_once));
+        assert!(needs_live_view(story.then(Request("restart", None))));
+    }
+    let mut story = begun(1, |spec| spec.min_ready_seconds = 0);
+    story.until(|world| world.machines[0].mirror.as_ref().is_some_and(|mirror| mirror.ready));
+    assert!(!needs_live_view(&story));
+}

@@ -92,3 +92,12 @@ fn twenty_nodes_say_what_is_wrong_with_them() {
     let nodes = world.plan(0, &world.set, &cluster).status.nodes;
     assert_eq!(nodes.iter().filter(|node| node.problem.is_some()).count(), 20);
 }
+
+#[test]
+fn a_hundred_nodes_pull_at_a_time() {
+    let (mut world, mut cluster) = (World::new(0, |spec| spec.min_ready_seconds = 0), fleet(120));
+    run(&mut world, &mut cluster, |_| Mirror { ready: true, ..Mirror::default() });
+    world.inject(Publish(NEW_IMAGE)).unwrap();
+    let nodes = world.plan(0, &world.set, &cluster).status.nodes;
+    assert_eq!(nodes.iter().filter(|node| node.pull.is_some()).count(), 100);
+}

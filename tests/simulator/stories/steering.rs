@@ -176,3 +176,26 @@ fn a_set_of_a_group_wants_its_turn_while_it_pulls_or_has_a_claim_and_not_for_a_f
     story.wait(100).then(Publish(NEW_IMAGE)).until(|world| !world.workers.is_empty());
     assert!(story.0.status().turn.is_some() && story.wait(5).0.status().turn.is_some());
 }
+
+/// How many revisions come of these changes, five seconds apart.
+fn revisions_from(story: &mut Story, changes: &[usize]) -> usize {
+    let before = story.count("RevisionCreated");
+    changes.iter().for_each(|index| _ = story.then(Publish(*index)).wait(5));
+    story.count("RevisionCreated") - before
+}
+
+#[test]
+fn changes_wait_for_a_rollout_that_pulls_and_not_for_one_that_is_held_up() {
+    let mut pulling = settled(|_| {});
+    pulling.then(Publish(NEW_IMAGE)).wait(100).0.machines.iter_mut().for_each(|machine| machine.powered = false);
+    assert_eq!(revisions_from(&mut pulling, &[0, 1, 2, 3]), 3);
+    assert_eq!(revisions_from(settled(|_| {}).then(PowerOff(2, 0)).then(NoticeNodes), &[1, 2, 3, 1]), 4);
+    assert_eq!(revisions_from(settled(|_| {}).then(DenyCreation(true)), &[1, 2, 3, 1]), 4);
+}
+
+#[test]
+fn overtakings_are_counted_afresh_once_a_rollout_has_ended() {
+    let mut story = settled(|_| {});
+    assert_eq!(revisions_from(&mut story, &[1, 2, 3]), 3);
+    assert_eq!(revisions_from(story.wait(200), &[1, 2, 3]), 3);
+}
