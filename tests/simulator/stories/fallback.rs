@@ -170,3 +170,9 @@ fn the_pod_that_a_fallback_restored_has_not_failed() {
     let attempt = story.0.status().nodes[0].attempt.as_ref().unwrap();
     assert!(matches!(attempt.phase, crate::api::Phase::Verifying { failed: false, .. }), "{attempt:?}");
 }
+
+#[test]
+fn a_confirmation_adds_no_wait_to_a_rollout() {
+    let took = |mut story: Story| story.then(Publish(1)).time_until(|world| world.status().stable_revision == Some(2));
+    assert_eq!(took(settled(with_fallback)), took(settled(|_| {})));
+}

@@ -249,6 +249,7 @@ fn the_mirror_pod_stands_in_for_a_lost_report_with_the_live_files_and_the_fallba
     story.wait(100).then(Publish(1)).until(|world| world.processes.iter().any(|process| process.report.is_some()));
     assert!(story.then(DeleteWorker(0)).wait(5).0.status().nodes[0].live.is_some());
     assert_eq!((story.wait(1000).serving(), story.count("InstallerRecreated")), (vec![Some(1)], 0));
+    assert_eq!(story.starts(), [2]);
 }
 
 #[test]
@@ -256,4 +257,23 @@ fn stalled_watches_hide_no_crash_from_the_verdict() {
     let mut story = begun(1, |_| {});
     story.wait(100).then(Publish(1)).wait(5).then(StallWatches(0)).then(Sicken(0, true)).wait(20);
     assert_eq!(story.0.status().stable_revision, Some(1));
+}
+
+#[test]
+fn a_new_operator_creates_no_installer_again_that_it_can_see() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1)).until_an_installer_runs().0.processes[0].frozen = true;
+    story.0.now = story.0.now + std::time::Duration::from_millis(100);
+    story.then(Interrupt(0, Mishap::CrashBeforeWrite));
+    let plan = story.0.plan(0, &story.0.set, &story.0.cluster());
+    assert_eq!(plan.actions_given(Some(&plan.status)), []);
+}
+
+#[test]
+fn a_new_operator_knows_its_own_first_installer_for_lost() {
+    let mut story = begun(1, |_| {});
+    assert_eq!(
+        story.until(|world| !world.workers.is_empty()).then(DeleteWorker(0)).wait(2).count("InstallerRecreated"),
+        1
+    );
 }

@@ -371,12 +371,18 @@ fn an_install_is_told_and_a_look_for_a_missing_mirror_pod_is_not() {
 }
 
 #[test]
-fn a_foreign_pod_serves_with_no_trial_even_if_it_was_copied_with_a_marker() {
-    let mut story = over_foreign_manifests(ExistingManifest::Refuse);
+fn foreign_pods_are_adopted_with_no_trial_of_their_own_even_if_they_were_copied_with_a_marker() {
+    let mut story = over_foreign_manifests(ExistingManifest::Adopt);
     let copied = [FOREIGN, br#"# "staticpod.dev/marker": "0badcafe""#].concat();
-    story.0.machines[0].change_disk(|disk| disk.edit(MANIFEST, Some(&copied)));
-    assert!(story.wait(100).message(Available).starts_with("3 nodes are active"));
-    assert_eq!(story.count("NodeUpdated"), 0);
+    story.0.machines.iter_mut().for_each(|machine| machine.change_disk(|disk| disk.edit(MANIFEST, Some(&copied))));
+    assert_eq!((story.wait(100).serving(), story.count("NodeUpdated")), (vec![Some(0); 3], 3));
+}
+
+#[test]
+fn a_first_install_stays_on_trial_when_its_mirror_pod_is_lost() {
+    let mut story = begun(1, |_| {});
+    story.then(Publish(SLOW)).wait(20).then(LoseMirror(0)).wait(300);
+    assert_eq!((story.count("Installing"), story.count("NodeUpdated")), (1, 1));
 }
 
 #[test]

@@ -20,6 +20,7 @@ impl Story {
     fn nudges(&mut self) -> Vec<i64> {
         let (start, mut times) = (self.0.now.0, Vec::new());
         for _ in 0..1200 {
+            self.0.notify();
             self.0.run_for(Duration::from_millis(50)).unwrap();
             let value = self.0.machines[0].mirror.as_ref().and_then(|mirror| mirror.nudge.as_ref());
             times.extend(value.map(|value| value.parse::<i64>().unwrap() - start));

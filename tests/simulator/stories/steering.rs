@@ -158,6 +158,7 @@ fn a_retry_request_sends_no_installer_where_nothing_is_wrong() {
     story.then(Publish(1)).until_an_installer_runs().0.processes[0].frozen = true;
     let before = story.0.status().nodes.clone();
     assert_eq!(story.then(Request("retry", None)).wait(1).0.status().nodes, before);
+    assert!(!story.0.trace.iter().flatten().any(|line| line.contains("Inspect ->")));
 }
 
 #[test]
