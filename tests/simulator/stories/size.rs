@@ -101,3 +101,13 @@ fn a_hundred_nodes_pull_at_a_time() {
     let nodes = world.plan(0, &world.set, &cluster).status.nodes;
     assert_eq!(nodes.iter().filter(|node| node.pull.is_some()).count(), 100);
 }
+
+#[test]
+fn five_hundred_nodes_are_worked_on_at_a_time() {
+    let (mut world, cluster) = (World::new(0, |_| {}), fleet(600));
+    for _ in 0..2 {
+        let status = world.plan(0, &world.set, &cluster).status;
+        assert_eq!(status.nodes.iter().filter(|node| node.attempt.is_some()).count(), 500);
+        world.change_set(|set| set.status = Some(status));
+    }
+}
