@@ -5,7 +5,7 @@ use super::*;
 #[test]
 #[ignore = "slow: a node is replaced twice"]
 fn etcd_is_not_installed_on_an_empty_node_before_kubeadm_has_made_it_a_member() {
-    let lab = lab_alone();
+    let lab = lab_in_guest();
     let etcd = Component::adopted("etcd");
     etcd.edit(json!({"degradedAfterSeconds": 5}));
     let client = Client::writing_through([0, 1].map(|node| address(node, API_PORT)));
