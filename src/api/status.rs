@@ -252,6 +252,12 @@ impl Status {
 }
 
 impl NodeStatus {
+    /// It is claimed, and the verdict is not yet in.
+    pub fn is_being_changed(&self) -> bool {
+        let failed = |attempt: &Attempt| matches!(attempt.phase, Phase::Verifying { failed: true, .. });
+        self.attempt.as_ref().is_some_and(|attempt| attempt.claimed && !failed(attempt))
+    }
+
     /// The work that an installer or a puller should be doing on this node.
     pub fn errands(&self) -> impl Iterator<Item = &Errand> {
         let installing = self.attempt.as_ref().and_then(|attempt| match &attempt.phase {

@@ -12,6 +12,8 @@ use std::collections::BTreeSet;
 pub(super) struct Group<'a> {
     /// The nodes on which a peer's pod is not known to be serving.
     pub out: BTreeSet<&'a str>,
+    /// Those of them that a peer is changing.
+    pub claimed: BTreeSet<&'a str>,
     /// A peer asked for its turn before we did.
     pub is_behind: bool,
     /// The peer to name, if we have to wait.
@@ -42,6 +44,8 @@ pub(super) fn survey<'a>(pass: &Pass<'a>) -> Group<'a> {
             });
         }
         group.is_behind |= ahead;
+        let at_work = status.iter().flat_map(|status| &status.nodes).filter(|node| node.is_being_changed());
+        group.claimed.extend(at_work.map(|node| node.name.as_str()).filter(|name| out.contains(name)));
         group.out.extend(out);
     }
     group

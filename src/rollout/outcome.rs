@@ -148,7 +148,7 @@ fn summarise<'a>(pass: &Pass, rollout: &Rollout, members: &'a [Member], budget_i
 
 fn is_lone_restart(pass: &Pass, members: &[Member]) -> bool {
     let [member] = members else { return false };
-    let planned = member.is_busy() && member.state.attempt.as_ref().is_some_and(|attempt| attempt.claimed);
+    let planned = member.state.is_being_changed();
     planned && member.node_is_ready() && member.state.failure.is_none() && pass.status.is(ConditionType::Available)
 }
 

@@ -70,13 +70,12 @@ pub(super) fn schedule<'a>(pass: &mut Pass<'a>, rollout: &Rollout, members: &mut
     }
     let budget_is_spent = scheduler.budget_is_spent;
     let at_work = |member: &Member| {
-        let claimed = member.is_busy() && member.state.attempt.as_ref().is_some_and(|attempt| attempt.claimed);
         let pulling = member
             .state
             .pull
             .as_ref()
             .is_some_and(|pull| pull.errand.as_ref().is_none_or(|errand| errand.setback.is_none()));
-        member.counts() && (claimed || pulling)
+        member.counts() && (member.state.is_being_changed() || pulling)
     };
     let wants_turn = pass.spec.strategy.group.is_some() && (budget_is_spent || members.iter().any(at_work));
     pass.status.turn = wants_turn.then(|| pass.status.turn.unwrap_or(pass.now));
@@ -144,7 +143,9 @@ impl<'a> Scheduler<'_, 'a> {
     }
 
     fn within_budget(&mut self, member: &mut Member) -> bool {
-        let allowed = self.budget.allows(self.pass, member) && !(self.group.is_behind && member.is_serving());
+        // Two changes to one node would fit the budget, but either could fail for the other's fault.
+        let shared = self.group.claimed.contains(member.name()) && !member.is_known_down(self.pass);
+        let allowed = self.budget.allows(self.pass, member) && !shared && !(self.group.is_behind && member.is_serving());
         if !allowed && let Some(wait) = self.group.obstacle.take() {
             if wait.troubled {
                 let message = format!("{}; see that set's conditions, or take one of them out of the group", wait.why);

@@ -14,7 +14,7 @@ use crate::{
     rollout::Peer,
 };
 use fastrand::Rng;
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 struct Pair([World; 2]);
 
@@ -59,7 +59,7 @@ impl Pair {
         if self.0[side].version != version {
             self.look(side);
         }
-        let down: BTreeSet<_> = self.0.iter().flat_map(checks::down_by_our_doing).collect();
+        let down: Vec<_> = self.0.iter().flat_map(checks::down_by_our_doing).collect();
         if down.len() > 1 { Err(format!("{down:?} are down between the two sets")) } else { Ok(true) }
     }
 
@@ -96,7 +96,7 @@ impl Pair {
 }
 
 #[test]
-fn two_sets_of_a_group_never_have_two_nodes_down_between_them() {
+fn two_sets_of_a_group_never_have_two_pods_down_between_them() {
     let settled = Pair::settled(OnFailure::Rollback);
     for seed in 0..setting("SIM_HISTORIES").unwrap_or(if cfg!(debug_assertions) { 300 } else { 10_000 }) / 10 {
         let mut pair = Pair(settled.0.clone());
