@@ -145,7 +145,8 @@ impl<'a> Scheduler<'_, 'a> {
     fn within_budget(&mut self, member: &mut Member) -> bool {
         // Two changes to one node would fit the budget, but either could fail for the other's fault.
         let shared = self.group.claimed.contains(member.name()) && !member.is_known_down(self.pass);
-        let allowed = self.budget.allows(self.pass, member) && !shared && !(self.group.is_behind && member.is_serving());
+        let allowed =
+            self.budget.allows(self.pass, member) && !shared && !(self.group.is_behind && member.is_serving());
         if !allowed && let Some(wait) = self.group.obstacle.take() {
             if wait.troubled {
                 let message = format!("{}; see that set's conditions, or take one of them out of the group", wait.why);

@@ -115,6 +115,11 @@ pub(super) fn fail(pass: &mut Pass, member: &mut Member, reason: Reason, complai
     let words: Vec<_> = complaint.into_iter().chain(remark.map(String::as_str)).collect();
     let cause = match words[..] {
         [_, ..] => Cause::new(reason, words.join("; ")),
+        // The fallback's own manifest was picked up from that folder.
+        [] if member.fallback().is_some() => Cause::new(
+            Reason::ManifestNotPickedUp,
+            "the kubelet shows no new pod, so the change may have cut it off from the API; if so, the node's local fallback undoes it",
+        ),
         [] => {
             let path = pass.seen.set.manifest_path();
             let message = format!(

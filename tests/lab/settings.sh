@@ -10,7 +10,7 @@ export LAB_PORT=${LAB_PORT:-26443}
 export LAB_SLOWNESS=${LAB_SLOWNESS:-1}
 # These two are for `up-kubeadm`.
 export LAB_ETCD=${LAB_ETCD:-$LAB_CACHE/common/bin/etcd}
-export LAB_GRACE_SECONDS=${LAB_GRACE_SECONDS:-10}
+export LAB_GRACE_SECONDS=${LAB_GRACE_SECONDS:-7}
 
 REPOSITORY=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
 export REPOSITORY

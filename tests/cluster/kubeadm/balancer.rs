@@ -55,7 +55,7 @@ fn a_node_whose_kubelet_is_behind_a_broken_haproxy_restores_it_with_no_api() {
 
     eventually("the first balancer is down", || !is_ready(address(0, BALANCER_PORT)));
     within(150, "it is back", || is_ready(address(0, BALANCER_PORT)));
-    haproxy.is_degraded("FellBack", &["node-1", "undone.log"]);
+    haproxy.reports_a_fallback(&["node-1", "undone.log"]);
     assert!(undone_log("haproxy", "node-1").contains("unknown proxy mode 'nonsense'"));
     assert_eq!(haproxy.process_ids()[1..], before[1..]);
     haproxy.applied().becomes("Degraded", "False");

@@ -14,7 +14,7 @@ fn recovers_from_a_bad_flag(flag: &str, during_the_trial: impl FnOnce(&Lab)) {
     during_the_trial(&lab);
 
     within(240, "the API is back", || server.pages() == ["up"] && is_ready(address(0, API_PORT)));
-    api_server.is_degraded("FellBack", &["node-1", "undone.log"]);
+    api_server.reports_a_fallback(&["node-1", "undone.log"]);
     assert!(undone_log("kube-apiserver", "node-1").contains(&format!("unknown flag: {flag}")));
     api_server.applied().settles();
 }

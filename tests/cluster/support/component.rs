@@ -36,8 +36,15 @@ impl Component {
 
     /// Applies the example, which also undoes any change to it.
     pub fn applied(self) -> Self {
+        self.applied_with(&[])
+    }
+
+    pub fn applied_with(self, flags: &[&str]) -> Self {
         for object in serde_json::Deserializer::from_str(&verb(&["example", &self.name])).into_iter::<Value>() {
             let mut object = object.unwrap();
+            if let Some(command) = object.pointer_mut("/spec/template/spec/containers/0/command") {
+                flags.iter().for_each(|flag| append(command, json!(flag)));
+            }
             let collection = if object["kind"] == "ConfigMap" { self.own("configmaps") } else { api::SETS.into() };
             let path = format!("{collection}/{}", name_of(&object));
             if api::get(&path).is_null() {
@@ -51,9 +58,11 @@ impl Component {
         self
     }
 
+    /// As an earlier test left it, or else as the example has it.
     #[track_caller]
     pub fn adopted(name: &str) -> Self {
-        let component = Self::named(name).applied();
+        let component = Self::named(name);
+        let component = if api::get(&component.path()).is_null() { component.applied() } else { component };
         component.settles();
         component
     }
@@ -69,6 +78,14 @@ impl Component {
                 && condition_of(&set, "Ready")["status"] == "True"
                 && condition_of(&set, "Progressing")["status"] == "False"
         });
+    }
+
+    /// The report has to wait for the kubelet's pod watch. After a long outage that backs off twice, for
+    /// up to a minute each: to connect, and to list again.
+    #[track_caller]
+    pub fn reports_a_fallback(&self, naming: &[&str]) {
+        within(150, "the node's report arrives", || self.condition("Degraded")["reason"] == "FellBack");
+        self.is_degraded("FellBack", naming);
     }
 
     pub fn change(&self, change: impl FnOnce(&mut Value)) {

@@ -18,7 +18,7 @@ verb_example() {
     kubectl patch --local --filename - --type merge --patch '{}' --output json |
     jq --arg image "localhost/$1:$tag" --arg version "$version" --arg probe "$probe" '
       if .kind != "StaticPodSet" then . else .spec |= (
-        . + {minReadySeconds: 2, nodeTimeoutSeconds: (90 * (env.LAB_SLOWNESS | tonumber))}
+        . + {minReadySeconds: 2, nodeTimeoutSeconds: (300 * (env.LAB_SLOWNESS | tonumber))}
         | if .version then .version = $version else . end
         | .template.spec.terminationGracePeriodSeconds //= (env.LAB_GRACE_SECONDS | tonumber)
         | .template.spec.containers[0] |= (
