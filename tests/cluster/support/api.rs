@@ -157,22 +157,30 @@ impl Watch {
     }
 }
 
+impl Seen {
+    fn record(&mut self, mut object: Value, exists: bool) {
+        object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+        let name = name_of(&object).to_owned();
+        _ = if exists { self.now.insert(name, object.clone()) } else { self.now.remove(&name) };
+        self.ever.push(object);
+    }
+}
+
+/// It lists first. A watch with no version waits for a progress report, which etcd 3.4 gives too seldom.
 async fn follow(client: &Client, query: &str, seen: &Mutex<Seen>) -> Option<()> {
-    let request = Request::get(format!("{query}&watch=true")).body(Vec::new()).unwrap();
-    let mut lines = Box::pin(client.request_stream(request).await.ok()?).lines();
-    seen.lock().unwrap().now.clear();
+    let get = |query: &str| Request::get(query).body(Vec::new()).unwrap();
+    let list: Value = client.request(get(query)).await.ok()?;
+    {
+        let mut seen = seen.lock().unwrap();
+        seen.now.clear();
+        items(&list["items"]).iter().for_each(|object| seen.record(object.clone(), true));
+    }
+    let watch = get(&format!("{query}&watch=true&resourceVersion={}", text(&list["metadata"]["resourceVersion"])));
+    let mut lines = Box::pin(client.request_stream(watch).await.ok()?).lines();
     loop {
         let mut event: Value = serde_json::from_str(&lines.next().await?.ok()?).ok()?;
-        let mut object = event["object"].take();
-        object.get_mut("metadata")?.as_object_mut()?.remove("managedFields");
-        let name = name_of(&object).to_owned();
-        let mut seen = seen.lock().unwrap();
-        match text(&event["type"]) {
-            "ERROR" => return None,
-            "DELETED" => seen.now.remove(&name),
-            _ => seen.now.insert(name, object.clone()),
-        };
-        seen.ever.push(object);
+        let kind = Some(event["type"].take()).filter(|kind| kind != "ERROR")?;
+        seen.lock().unwrap().record(event["object"].take(), kind != "DELETED");
     }
 }
 
