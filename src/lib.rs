@@ -2,6 +2,7 @@
 //! StaticPodSet resource.
 
 mod api;
+mod cluster;
 mod command;
 mod conditions;
 mod controller;

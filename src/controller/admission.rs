@@ -1,13 +1,13 @@
 //! Asks the API, in a dry run, whether it would take a revision's mirror pod. If it would not, the
 //! kubelet would stop the old pod and we would never hear of the new one.
 
-use super::{
-    Context,
-    cache::key,
-    client::{Error, Result, ask},
-};
+use super::Context;
 use crate::{
     api::{Cause, Reason, StaticPodSet, names, one_line},
+    cluster::{
+        client::{Error, Result, ask},
+        views::key,
+    },
     revision::Revision,
     rollout::Cluster,
 };

@@ -1,8 +1,11 @@
 //! What the watches have seen, cut down to what we use, and the means to wake whom it concerns.
 
-use super::views::{PodView, SetView};
 use crate::{
-    api::{OperatorStatus, Time},
+    api::Time,
+    cluster::{
+        listing::Horizon,
+        views::{Key, Operator, PodView, SetView},
+    },
     rollout::Node,
 };
 use std::{
@@ -14,13 +17,6 @@ use tokio::{sync::Notify, time::Instant};
 
 /// The Lease is read every few seconds. A longer silence is an outage, or we were frozen.
 const SILENCE: Duration = Duration::from_secs(8);
-
-/// Namespace and name.
-pub(super) type Key = (String, String);
-
-pub(super) fn key(namespace: &str, name: &str) -> Key {
-    (namespace.into(), name.into())
-}
 
 pub(super) struct Table<V> {
     pub rows: BTreeMap<Key, V>,
@@ -42,12 +38,6 @@ pub(super) struct Stamp {
     pub version: String,
     /// The set that a revision's Secret belongs to.
     pub set: Option<String>,
-}
-
-#[derive(Clone, PartialEq)]
-pub(super) enum Operator {
-    Foreign,
-    Ours { owner: Option<String>, status: OperatorStatus },
 }
 
 #[derive(Default)]
@@ -85,6 +75,10 @@ impl Cache {
             && self.pods.filled
             && self.budgets.filled
             && stamps.iter().all(|table| table.filled)
+    }
+
+    pub fn has_reached(&self, horizon: Horizon) -> bool {
+        self.nodes.position >= horizon.nodes && self.pods.position >= horizon.pods
     }
 
     pub fn stir_sets(&mut self, concerned: impl Fn(&str) -> bool) {

@@ -1,15 +1,12 @@
 //! Brings a set's drain guards, and their disruption budget, into line with the plan.
 
-use super::{
-    Context,
-    cache::key,
-    client::{Result, ask, ask_unless, post},
-    pods,
-    views::{GuardView, PodView},
-    workers,
-};
+use super::{Context, pods, workers};
 use crate::{
     api::{StaticPodSet, Time, names},
+    cluster::{
+        client::{Result, ask, ask_unless, post},
+        views::{GuardView, PodView, key},
+    },
     rollout::{Guard, Guards},
 };
 use futures::StreamExt;

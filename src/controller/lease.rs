@@ -1,12 +1,14 @@
 //! Leader election. It only saves work: two leaders are safe, because every claim is a
 //! compare-and-swap. Its requests also tell us whether we can reach the API.
 
-use super::{
-    cache::Shared,
-    client::{Result, ask, post},
-    views,
+use super::cache::Shared;
+use crate::{
+    api::{Time, names},
+    cluster::{
+        client::{Result, ask, post},
+        views,
+    },
 };
-use crate::api::{Time, names};
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,

@@ -1,11 +1,9 @@
-//! Everything that talks to Kubernetes. It observes, asks the planner, and does as it is told.
+//! The operator in the cluster. It observes, asks the planner, and does as it is told.
 
 mod admission;
 mod cache;
-mod client;
 mod guards;
 mod health;
-mod kubelet_words;
 mod lease;
 mod observe;
 mod pods;
@@ -13,12 +11,11 @@ mod publish;
 mod reconcile;
 mod store;
 mod supervisor;
-mod views;
 mod wanted;
 mod watches;
 mod workers;
 
-use crate::{api::names, revision::DigestKey};
+use crate::{api::names, cluster::client, revision::DigestKey};
 use cache::Shared;
 use kube::Client;
 use std::{error::Error, net::SocketAddr, sync::Arc};

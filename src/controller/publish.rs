@@ -1,13 +1,12 @@
 //! What others read besides the set's status: its events and its ClusterOperator.
 
-use super::{
-    Context,
-    cache::{Operator, key},
-    client::{Result, ask, ask_unless, post},
-    views, workers,
-};
+use super::{Context, workers};
 use crate::{
     api::{ClusterOperator, OperatorSpec, StaticPodSet, Status, names},
+    cluster::{
+        client::{Result, ask, ask_unless, post},
+        views::{self, Operator, key},
+    },
     conditions, rollout,
 };
 use k8s_openapi::{

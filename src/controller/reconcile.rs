@@ -3,25 +3,22 @@
 use super::{
     Context,
     admission::Admission,
-    cache::key,
-    client::{Result, ask, ask_unless, post},
-    entropy, guards,
-    observe::{self, Horizon},
-    publish,
+    entropy, guards, observe, publish,
     store::{self, Store},
-    views::{self, SetView},
     wanted::Resolver,
     workers,
 };
 use crate::{
     api::{Phase, Reason, Removal, StaticPodSet, Status, Time, names, one_line},
+    cluster::{
+        client::{Result, ask, ask_unless, post},
+        listing::{self, Horizon, sets},
+        views::{self, SetView, key},
+    },
     rollout::{self, Action, Cluster, Observation, Peer, Plan},
 };
 use futures::StreamExt;
-use kube::{
-    Api, ResourceExt,
-    api::{ApiResource, DynamicObject, Patch},
-};
+use kube::{Api, ResourceExt, api::Patch};
 use serde_json::json;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::time::Instant;
@@ -79,7 +76,8 @@ impl Reconciler {
             // Someone wrote the set first, and our watch may be slow to say so.
             Err(error) if error.has_code(409) => {
                 self.contested = true;
-                self.ahead = ask(sets(context).get_opt(name)).await?.and_then(|object| SetView::of(object).set.ok());
+                self.ahead =
+                    ask(sets(&context.client).get_opt(name)).await?.and_then(|object| SetView::of(object).set.ok());
                 Ok(Next::Wait(Some(Duration::from_millis(20))))
             }
             // The set is gone, as the watch will say.
@@ -136,7 +134,7 @@ impl Reconciler {
             tidy(context, set, &status, swapped).await?;
         }
         guarded?;
-        let behind = !self.horizon.is_reached_by(&context.shared.lock());
+        let behind = !context.shared.lock().has_reached(self.horizon);
         let waits = [
             wake.map(|wake| wake.since(Time::now())),
             recheck,
@@ -179,14 +177,14 @@ impl Reconciler {
         };
         let recheck = verdict.expires.map(|expiry| expiry.saturating_duration_since(Instant::now()));
 
-        let cache_will_do = !self.contested && self.horizon.is_reached_by(&context.shared.lock());
+        let cache_will_do = !self.contested && context.shared.lock().has_reached(self.horizon);
         if let Some(plan) = cache_will_do
             .then(|| plan_on(&observe::cached(context, set), &observe::cached_peers(context, set)))
             .filter(|plan| !plan.needs_live_view)
         {
             return Ok((plan, Instant::now(), recheck));
         }
-        let (mut cluster, peers, horizon) = observe::live(context, set).await?;
+        let (mut cluster, peers, horizon) = listing::live(&context.client, &context.namespace, set).await?;
         let seen_at = Instant::now();
         let mut plan = plan_on(&cluster, &peers);
         for (node, since) in newly_failed(&before, &plan.status) {
@@ -228,14 +226,10 @@ impl Reconciler {
         let finalizers: Vec<_> = others.chain(hold.then_some(names::FINALIZER)).collect();
         let patch =
             Patch::Merge(json!({"metadata": {"resourceVersion": set.resource_version(), "finalizers": finalizers}}));
-        let patched = ask_unless(404, sets(context).patch(set.name(), &Default::default(), &patch)).await?;
+        let patched = ask_unless(404, sets(&context.client).patch(set.name(), &Default::default(), &patch)).await?;
         self.ahead = patched.and_then(|object| SetView::of(object).set.ok());
         Ok(())
     }
-}
-
-fn sets(context: &Context) -> Api<DynamicObject> {
-    Api::all_with(context.client.clone(), &ApiResource::erase::<StaticPodSet>(&()))
 }
 
 /// The first few nodes whose trial fails in this plan, and when each trial began.
@@ -256,7 +250,7 @@ fn newly_failed(before: &Status, after: &Status) -> Vec<(String, Time)> {
 }
 
 async fn is_current(context: &Context, set: &StaticPodSet) -> Result<bool> {
-    Ok(ask(sets(context).get_metadata(set.name())).await?.resource_version() == set.resource_version())
+    Ok(ask(sets(&context.client).get_metadata(set.name())).await?.resource_version() == set.resource_version())
 }
 
 async fn tidy(context: &Context, set: &StaticPodSet, status: &Status, just_written: bool) -> Result<()> {
@@ -272,7 +266,7 @@ async fn tidy(context: &Context, set: &StaticPodSet, status: &Status, just_writt
 
 /// Deletes the workers and guards of a set that is gone, which orphaning would leave behind.
 async fn sweep(context: &Context, name: &str) -> Result<()> {
-    let workers = observe::workers_of(context, name, &context.shared.lock().pods.rows);
+    let workers = listing::workers_of(&context.namespace, name, &context.shared.lock().pods.rows);
     for (pod, _) in workers.iter().filter(|(_, worker)| !worker.deleting) {
         workers::delete(context, pod).await?;
     }
@@ -281,11 +275,11 @@ async fn sweep(context: &Context, name: &str) -> Result<()> {
 
 /// For a spec that the CRD admits and we cannot read, as when the CRD is newer than we are.
 async fn refuse(context: &Context, name: &str, generation: Option<i64>, why: &str) -> Result<Next> {
-    if ask(sets(context).get(name)).await?.data["status"]["observedGeneration"].as_i64() != generation {
+    if ask(sets(&context.client).get(name)).await?.data["status"]["observedGeneration"].as_i64() != generation {
         let message = format!("this release cannot read the spec: {why}; correct it, or upgrade the operator");
         let condition = |kind| json!({"type": kind, "status": "True", "reason": Reason::InvalidSpec, "message": message, "lastTransitionTime": Time::now().whole_seconds()});
         let status = json!({"status": {"observedGeneration": generation, "conditions": [condition("Degraded"), condition("Stalled")]}});
-        ask(sets(context).patch_status(name, &Default::default(), &Patch::Merge(status))).await?;
+        ask(sets(&context.client).patch_status(name, &Default::default(), &Patch::Merge(status))).await?;
     }
     Ok(Next::Wait(None))
 }

@@ -1,43 +1,31 @@
 //! The Secrets that we own: one for each revision, and the cluster's digest key.
 
-use super::{
-    Context,
-    cache::key,
-    client::{Error, Result, ask, ask_unless, post},
-    workers,
-};
+use super::{Context, workers};
 use crate::{
     api::{StaticPodSet, Status, names},
-    revision::{DigestKey, Revision, Snapshot},
+    cluster::{
+        client::{Error, Result, ask_unless, post},
+        files,
+        views::key,
+    },
+    revision::{DigestKey, Revision},
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, Client, api::ObjectMeta};
 use std::{collections::BTreeMap, sync::Arc};
 
-/// It lives outside our namespace, so that a reinstalled operator gives the same digests and restarts nothing.
-const KEY_NAMESPACE: &str = "kube-system";
-const KEY_NAME: &str = "static-pod-operator-digest-key";
-
 pub(super) async fn digest_key(client: &Client) -> Result<DigestKey> {
-    let api = Api::<Secret>::namespaced(client.clone(), KEY_NAMESPACE);
-    let secret = match ask(api.get_opt(KEY_NAME)).await? {
-        Some(secret) => secret,
-        None => {
-            let mut bytes = vec![0; 32];
-            getrandom::fill(&mut bytes).map_err(|error| Error::Unanswered(error.to_string()))?;
-            let metadata = ObjectMeta { name: Some(KEY_NAME.into()), ..ObjectMeta::default() };
-            // The other replica may be first.
-            ask_unless(409, api.create(&post(), &immutable(metadata, [("key".into(), bytes)].into()))).await?;
-            ask(api.get(KEY_NAME)).await?
+    loop {
+        if let Some(key) = files::digest_key(client).await? {
+            return Ok(key);
         }
-    };
-    let bytes = secret.data.and_then(|mut data| data.remove("key"));
-    let damaged = || {
-        Error::Unanswered(format!(
-            "the Secret {KEY_NAMESPACE}/{KEY_NAME} has no key called key; restore it from a backup"
-        ))
-    };
-    Ok(DigestKey::new(&bytes.ok_or_else(damaged)?.0))
+        let mut bytes = vec![0; 32];
+        getrandom::fill(&mut bytes).map_err(|error| Error::Unanswered(error.to_string()))?;
+        let metadata = ObjectMeta { name: Some(files::KEY_NAME.into()), ..ObjectMeta::default() };
+        let api = Api::<Secret>::namespaced(client.clone(), files::KEY_NAMESPACE);
+        // The other replica may be first.
+        ask_unless(409, api.create(&post(), &immutable(metadata, [("key".into(), bytes)].into()))).await?;
+    }
 }
 
 fn immutable(metadata: ObjectMeta, data: BTreeMap<String, Vec<u8>>) -> Secret {
@@ -66,9 +54,8 @@ impl Store {
         let secret = names::revision_secret(name, set.id());
         let version = cached_version(context, &secret);
         if !self.revisions.contains_key(name) && self.unreadable.get(name) != Some(&version) {
-            let mut data =
-                ask(secrets(context).get_opt(&secret)).await?.and_then(|secret| secret.data).unwrap_or_default();
-            match Snapshot::decode(|key| data.remove(key).map(|bytes| bytes.0))
+            match files::stored(&context.client, &context.namespace, &secret)
+                .await?
                 .and_then(|snapshot| Revision::new(snapshot, &context.key))
             {
                 Ok(mut revision) => {

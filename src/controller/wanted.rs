@@ -1,22 +1,12 @@
 //! Finds the revision that a set's spec asks for: its template with today's inputs, or a pinned one.
 
-use super::{
-    Context,
-    cache::key,
-    client::{Result, ask},
-    store::Store,
-};
+use super::{Context, store::Store};
 use crate::{
     api::{Cause, Input, Reason, StaticPodSet, names},
+    cluster::{client::Result, files, views::key},
     revision::{self, DigestKey, Inputs, Revision, Snapshot, Source, SourceKind},
 };
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::Api;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 /// One `kubectl apply` changes a set and its inputs one after another. They should make one revision.
 const SETTLE: Duration = Duration::from_millis(150);
@@ -73,12 +63,7 @@ impl Resolver {
             }
         }
         let fingerprint = fingerprint(context, set, &sources);
-        let (mut available, mut inputs) = (Inputs::new(), Vec::new());
-        for source in sources {
-            let (resource_version, keys) = fetch(context, set.pod_namespace(), &source).await?.unzip();
-            inputs.push(Input { kind: format!("{:?}", source.kind), name: source.name.clone(), resource_version });
-            available.extend(keys.map(|keys| (source, keys)));
-        }
+        let (available, inputs) = files::inputs(&context.client, set.pod_namespace(), sources).await?;
         let both = pinned.map_or_else(|| of_template(set, &available, &context.key), Ok).and_then(|revision| {
             let live =
                 revision.snapshot().live(&available)?.map(|live| Revision::new(live, &context.key)).transpose()?;
@@ -120,26 +105,4 @@ fn fingerprint(context: &Context, set: &StaticPodSet, sources: &BTreeSet<Source>
         table.rows.get(&key_of(source)).map(|stamp| stamp.version.clone())
     };
     (set.metadata.generation, sources.iter().map(version).collect())
-}
-
-/// An input's resourceVersion and keys.
-async fn fetch(
-    context: &Context,
-    namespace: &str,
-    source: &Source,
-) -> Result<Option<(String, BTreeMap<String, Vec<u8>>)>> {
-    let client = context.client.clone();
-    let found = match source.kind {
-        SourceKind::Secret => ask(Api::<Secret>::namespaced(client, namespace).get_opt(&source.name))
-            .await?
-            .map(|secret| (secret.metadata, None, secret.data)),
-        SourceKind::ConfigMap => ask(Api::<ConfigMap>::namespaced(client, namespace).get_opt(&source.name))
-            .await?
-            .map(|map| (map.metadata, map.data, map.binary_data)),
-    };
-    Ok(found.map(|(metadata, text, binary)| {
-        let text = text.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
-        let binary = binary.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
-        (metadata.resource_version.unwrap_or_default(), text.chain(binary).collect())
-    }))
 }

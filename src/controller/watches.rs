@@ -1,12 +1,17 @@
 //! Keeps the cache filled.
 
 use super::{
-    cache::{Cache, Key, Operator, Shared, Stamp, Table},
-    client::Error,
+    cache::{Cache, Shared, Stamp, Table},
     guards,
-    views::{self, PodView, SetView},
 };
-use crate::api::{ClusterOperator, StaticPodSet, Time, names};
+use crate::{
+    api::{ClusterOperator, Time, names},
+    cluster::{
+        client::Error,
+        listing,
+        views::{self, Key, Operator, PodView, SetView},
+    },
+};
 use futures::StreamExt;
 use k8s_openapi::api::{
     core::v1::{ConfigMap, Namespace, Node, Pod, Secret},
@@ -14,7 +19,7 @@ use k8s_openapi::api::{
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{ApiResource, DynamicObject, PartialObjectMeta},
+    api::{DynamicObject, PartialObjectMeta},
     core::DeserializeGuard,
     runtime::watcher::{self, Event},
 };
@@ -37,7 +42,7 @@ struct Watch<K, V> {
 pub(super) async fn watch_all(client: &Client, namespace: &str, shared: &Shared) {
     let sets = Watch::<DynamicObject, SetView> {
         kind: "StaticPodSet",
-        api: Api::all_with(client.clone(), &ApiResource::erase::<StaticPodSet>(&())),
+        api: listing::sets(client),
         table: |cache| &mut cache.sets,
         view: |object| Some(SetView::of(object)),
         stir: stir_namesake,

@@ -1,12 +1,9 @@
 //! Carries out the planner's actions.
 
-use super::{
-    Context, Options,
-    client::{Error, Result, ask, ask_unless, post},
-    pods,
-};
+use super::{Context, Options, pods};
 use crate::{
     api::{StaticPodSet, names},
+    cluster::client::{Error, Result, ask, ask_unless, post},
     rollout::Action,
 };
 use k8s_openapi::api::core::v1::{LocalObjectReference, Pod};

@@ -7,7 +7,7 @@ use std::time::Duration;
 const DEADLINE: Duration = Duration::from_secs(8);
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Error {
+pub enum Error {
     /// The server answered, and said no.
     #[error("{message}")]
     Refused { code: u16, message: String },
@@ -15,7 +15,7 @@ pub(super) enum Error {
     Unanswered(String),
 }
 
-pub(super) type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, Error>;
 
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
@@ -43,7 +43,7 @@ impl Error {
     }
 }
 
-pub(super) async fn connect() -> std::result::Result<Client, String> {
+pub async fn connect() -> std::result::Result<Client, String> {
     let mut config = Config::infer()
         .await
         .map_err(|error| format!("cannot find a cluster: {error}; set KUBECONFIG, or run in a pod"))?;
@@ -53,21 +53,21 @@ pub(super) async fn connect() -> std::result::Result<Client, String> {
     Client::try_from(config).map_err(|error| format!("cannot use the cluster's credentials: {error}"))
 }
 
-pub(super) async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+pub async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     Ok(tokio::time::timeout(DEADLINE, request)
         .await
         .map_err(|_| Error::Unanswered("the API did not answer in time".into()))??)
 }
 
 /// `None` if the server answers with this code: 404 for what is gone, 409 for what is there already.
-pub(super) async fn ask_unless<T>(code: u16, request: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
+pub async fn ask_unless<T>(code: u16, request: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
     match ask(request).await {
         Err(error) if error.has_code(code) => Ok(None),
         other => other.map(Some),
     }
 }
 
-pub(super) async fn persist<T, F: Future<Output = Result<T>>>(what: &str, mut attempt: impl FnMut() -> F) -> T {
+pub async fn persist<T, F: Future<Output = Result<T>>>(what: &str, mut attempt: impl FnMut() -> F) -> T {
     loop {
         match attempt().await {
             Ok(value) => return value,
@@ -77,6 +77,6 @@ pub(super) async fn persist<T, F: Future<Output = Result<T>>>(what: &str, mut at
     }
 }
 
-pub(super) fn post() -> PostParams {
+pub fn post() -> PostParams {
     PostParams { field_manager: Some(names::OPERATOR.into()), ..PostParams::default() }
 }

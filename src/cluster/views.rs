@@ -1,8 +1,8 @@
 //! Cuts API objects down to what the planner reads.
 
-use super::{cache::Operator, kubelet_words as words};
+use super::kubelet_words as words;
 use crate::{
-    api::{ClusterOperator, Report, StaticPodSet, Time, names},
+    api::{ClusterOperator, OperatorStatus, Report, StaticPodSet, Time, names},
     revision::Facts,
     rollout::{Mirror, Node, Worker, WorkerState},
 };
@@ -17,12 +17,19 @@ use std::sync::Arc;
 /// One crash may be bad luck. The kubelet's back-off puts the third about 40 s in.
 const HOPELESS_RESTARTS: i32 = 3;
 
-pub(super) fn version(metadata: &ObjectMeta) -> u64 {
+/// Namespace and name.
+pub type Key = (String, String);
+
+pub fn key(namespace: &str, name: &str) -> Key {
+    (namespace.into(), name.into())
+}
+
+pub fn version(metadata: &ObjectMeta) -> u64 {
     metadata.resource_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }
 
 #[derive(Clone)]
-pub(super) struct SetView {
+pub struct SetView {
     pub version: u64,
     pub generation: Option<i64>,
     /// Or why its spec cannot be read.
@@ -46,7 +53,13 @@ impl SetView {
     }
 }
 
-pub(super) fn operator(operator: ClusterOperator) -> Operator {
+#[derive(Clone, PartialEq)]
+pub enum Operator {
+    Foreign,
+    Ours { owner: Option<String>, status: OperatorStatus },
+}
+
+pub fn operator(operator: ClusterOperator) -> Operator {
     if operator.labels().get(names::MANAGED_BY).is_none_or(|manager| manager != names::OPERATOR) {
         return Operator::Foreign;
     }
@@ -56,7 +69,7 @@ pub(super) fn operator(operator: ClusterOperator) -> Operator {
     }
 }
 
-pub(super) fn node(core::Node { metadata, spec, status }: core::Node) -> Node {
+pub fn node(core::Node { metadata, spec, status }: core::Node) -> Node {
     let status = status.unwrap_or_default();
     let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
     let not_ready = match ready {
@@ -88,14 +101,14 @@ pub(super) fn node(core::Node { metadata, spec, status }: core::Node) -> Node {
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum PodView {
+pub enum PodView {
     Mirror(Arc<Mirror>),
     Worker { set: String, worker: Arc<Worker> },
     Guard { set: String, guard: GuardView },
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct GuardView {
+pub struct GuardView {
     pub set_uid: String,
     pub version: u64,
     pub serving: bool,

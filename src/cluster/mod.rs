@@ -1,0 +1,7 @@
+//! Reading a cluster, which the controller and the plugin do in the same way.
+
+pub mod client;
+pub mod files;
+pub mod kubelet_words;
+pub mod listing;
+pub mod views;
