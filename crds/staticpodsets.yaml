@@ -651,6 +651,12 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    outcome:
+                      description: >-
+                        Complete once it has reached every node, or Failed. One that was overtaken
+                        first has neither.
+                      nullable: true
+                      type: string
                     proven:
                       description: It has become available on at least one node.
                       type: boolean

@@ -1,7 +1,8 @@
-//! The code of the static-pod-operator program. It is no interface for other crates: they use the
-//! StaticPodSet resource.
+//! The code of the static-pod-operator and kubectl-staticpod programs. It is no interface for other
+//! crates: they use the StaticPodSet resource.
 
 mod api;
+mod cli;
 mod cluster;
 mod command;
 mod conditions;
@@ -15,5 +16,7 @@ mod rollout;
 #[path = "../tests/simulator/mod.rs"]
 mod simulator;
 
+#[doc(hidden)]
+pub use cli::plugin_main;
 #[doc(hidden)]
 pub use command::operator_main;

@@ -1,9 +1,44 @@
 //! The CRDs: the schemas that the types give, plus admission rules and printer columns.
 
-use super::{ClusterOperator, DEFAULT_NAMESPACE, StaticPodSet};
+use super::{ClusterOperator, DEFAULT_NAMESPACE, OnFailure, Spec, StaticPodSet};
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
+
+/// A rule of admission, in CEL for the API and in Rust for `lint`. Its message starts with its field.
+pub struct Rule {
+    cel: &'static str,
+    pub holds: fn(&Spec) -> bool,
+    pub message: &'static str,
+}
+
+pub const RULES: [Rule; 3] = [
+    Rule {
+        cel: "!has(self.manifestPath) || self.manifestPath.matches('^(/[.]?[A-Za-z0-9_][-A-Za-z0-9_.]*)+/[A-Za-z0-9_][-A-Za-z0-9_.]*$')",
+        holds: |spec| spec.manifest_path.as_deref().is_none_or(is_manifest_path),
+        message: "manifestPath must be a file's absolute path, of letters, digits, '-', '_' and '.', whose name does not start with a dot",
+    },
+    Rule {
+        cel: "type(self.strategy.maxUnavailable) == int ? self.strategy.maxUnavailable > 0 : self.strategy.maxUnavailable != '0%'",
+        holds: |spec| spec.strategy.max_unavailable.of(100) > 0,
+        message: "strategy.maxUnavailable must be at least 1, because a static pod stops before its successor starts; to hold a rollout, set paused",
+    },
+    Rule {
+        cel: "!(self.strategy.localFallback && self.strategy.onFailure == 'Halt')",
+        holds: |spec| !(spec.strategy.local_fallback && spec.strategy.on_failure == OnFailure::Halt),
+        message: "strategy.localFallback undoes a change, which onFailure: Halt forbids; choose one of them",
+    },
+];
+
+fn is_manifest_path(path: &str) -> bool {
+    let is_name = |name: &str| {
+        name.starts_with(|c| c != '-' && c != '.')
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    path.strip_prefix('/').and_then(|path| path.rsplit_once('/')).is_some_and(|(folders, file)| {
+        is_name(file) && folders.split('/').all(|folder| is_name(folder.strip_prefix('.').unwrap_or(folder)))
+    })
+}
 
 /// Each file of `crds/`, with its text.
 pub fn crd_files() -> Result<Vec<(&'static str, String)>, Box<dyn std::error::Error>> {
@@ -36,29 +71,23 @@ fn static_pod_set() -> Value {
     )]);
     root["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     // The rules about immutability sit on the parent, so that unsetting a field does not get past them.
-    root["properties"]["spec"]["x-kubernetes-validations"] = json!([
+    let immutable = [
         rule(
             "has(self.manifestPath) == has(oldSelf.manifestPath) && (!has(self.manifestPath) || self.manifestPath == oldSelf.manifestPath)",
-            "manifestPath is immutable; delete the set and create it again"
+            "manifestPath is immutable; delete the set and create it again",
         ),
         rule(
             "self.template.metadata.__namespace__ == oldSelf.template.metadata.__namespace__",
-            "template.metadata.namespace is immutable; delete the set and create it again"
+            "template.metadata.namespace is immutable; delete the set and create it again",
         ),
-        rule(
-            "!has(self.manifestPath) || self.manifestPath.matches('^(/[.]?[A-Za-z0-9_][-A-Za-z0-9_.]*)+/[A-Za-z0-9_][-A-Za-z0-9_.]*$')",
-            "manifestPath must be a file's absolute path, of letters, digits, '-', '_' and '.', whose name does not start with a dot"
-        ),
-        rule(
-            "type(self.strategy.maxUnavailable) == int ? self.strategy.maxUnavailable > 0 : self.strategy.maxUnavailable != '0%'",
-            "strategy.maxUnavailable must be at least 1, because a static pod stops before its successor starts; to hold a rollout, set paused"
-        ),
-        rule(
-            "!(self.strategy.localFallback && self.strategy.onFailure == 'Halt')",
-            "strategy.localFallback undoes a change, which onFailure: Halt forbids; choose one of them"
-        ),
-    ]);
+    ];
+    root["properties"]["spec"]["x-kubernetes-validations"] =
+        immutable.into_iter().chain(RULES.iter().map(|each| rule(each.cel, each.message))).collect();
     crd
+}
+
+pub fn set_schema() -> Value {
+    static_pod_set()["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take()
 }
 
 fn cluster_operator() -> Value {

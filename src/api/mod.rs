@@ -8,14 +8,16 @@ pub mod names;
 mod order;
 mod reason;
 mod spec;
+mod standing;
 mod status;
 mod time;
 
 pub use attempt::*;
 pub use cluster_operator::*;
-pub use crds::crd_files;
+pub use crds::{RULES, crd_files, set_schema};
 pub use order::*;
 pub use reason::*;
 pub use spec::*;
+pub use standing::NodeState;
 pub use status::*;
 pub use time::*;

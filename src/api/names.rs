@@ -28,6 +28,13 @@ pub const CONFIG_HASH: &str = "kubernetes.io/config.hash";
 /// Stands where a digest would, for a manifest that someone else wrote.
 pub const ADOPTED: &str = "adopted";
 
+pub const MAX_REQUEST_BYTES: usize = 4096;
+
+/// The annotation that carries a `restart`, `retry` or `overwrite` request.
+pub fn request(kind: &str) -> String {
+    format!("staticpod.dev/{kind}")
+}
+
 /// The folder that holds a set's files on a node.
 pub fn home(set: &str) -> PathBuf {
     Path::new("/var/lib/static-pod-operator").join(set)

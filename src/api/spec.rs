@@ -1,6 +1,6 @@
 //! What a user writes. The doc comments here become `kubectl explain` and the field reference.
 
-use super::Status;
+use super::{Status, names};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -221,6 +221,14 @@ impl StaticPodSet {
 
     pub fn pod_namespace(&self) -> &str {
         template_namespace(&self.spec.template)
+    }
+
+    /// Its annotation holds a request of this kind that the operator has yet to accept.
+    pub fn unread_request(&self, kind: &str) -> bool {
+        let accepted =
+            self.status.as_ref().and_then(|status| status.requests.get(kind)).map(|request| &request.accepted);
+        let token = self.metadata.annotations.as_ref().and_then(|annotations| annotations.get(&names::request(kind)));
+        token.is_some_and(|token| token.len() <= names::MAX_REQUEST_BYTES && Some(token) != accepted)
     }
 
     pub fn manifest_path(&self) -> String {

@@ -1,6 +1,6 @@
 //! What the operator knows. Every decision is kept here, never only in memory.
 
-use super::{Attempt, Blocker, Cause, Errand, Manifest, Phase, Pull, Reason, Time};
+use super::{Attempt, Blocker, Cause, Errand, Manifest, Phase, Pull, Reason, Spec, Time, seconds};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -81,9 +81,19 @@ pub struct RevisionEntry {
     /// It has become available on at least one node.
     #[serde(default, skip_serializing_if = "is_default")]
     pub proven: bool,
+    /// Complete once it has reached every node, or Failed. One that was overtaken first has neither.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub outcome: Option<Outcome>,
     /// Internal: how many changes of inputs in a row came during a rollout.
     #[serde(default, skip_serializing_if = "is_default")]
     pub churn: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Outcome {
+    Complete,
+    Failed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -231,6 +241,11 @@ impl Status {
         self.condition(kind).is_some_and(|condition| condition.status == Truth::True)
     }
 
+    /// The spec gives no revision, and `Degraded` says why.
+    pub fn refuses_the_spec(&self) -> bool {
+        self.condition(ConditionType::Progressing).is_some_and(|condition| condition.reason == Reason::Invalid)
+    }
+
     /// The revisions that a node has, is getting, or would get.
     pub fn revisions_in_use(&self) -> BTreeSet<u32> {
         let of_nodes = self.nodes.iter().flat_map(|node| [node.current_revision, node.target_revision]);
@@ -251,11 +266,27 @@ impl Status {
     }
 }
 
+impl Problem {
+    pub fn degrades_at(&self, spec: &Spec) -> Time {
+        // A reboot takes longer than most faults should.
+        let patience = if self.cause.reason == Reason::NodeNotReady { 5 } else { 1 };
+        self.since + seconds(spec.degraded_after_seconds) * patience
+    }
+}
+
 impl NodeStatus {
+    pub fn trial_failed(&self) -> bool {
+        matches!(self.attempt, Some(Attempt { phase: Phase::Verifying { failed: true, .. }, .. }))
+    }
+
     /// It is claimed, and the verdict is not yet in.
     pub fn is_being_changed(&self) -> bool {
-        let failed = |attempt: &Attempt| matches!(attempt.phase, Phase::Verifying { failed: true, .. });
-        self.attempt.as_ref().is_some_and(|attempt| attempt.claimed && !failed(attempt))
+        self.attempt.as_ref().is_some_and(|attempt| attempt.claimed) && !self.trial_failed()
+    }
+
+    /// A node that is left on a failed revision is at that one.
+    pub fn revision_in_place(&self) -> Option<u32> {
+        if self.trial_failed() { self.target_revision } else { self.current_revision }
     }
 
     /// The work that an installer or a puller should be doing on this node.

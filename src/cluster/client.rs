@@ -6,6 +6,11 @@ use std::time::Duration;
 
 const DEADLINE: Duration = Duration::from_secs(8);
 
+tokio::task_local! {
+    /// Takes the place of the usual deadline, for the plugin's `--request-timeout`.
+    pub static PATIENCE: Duration;
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The server answered, and said no.
@@ -44,9 +49,13 @@ impl Error {
 }
 
 pub async fn connect() -> std::result::Result<Client, String> {
-    let mut config = Config::infer()
+    let config = Config::infer()
         .await
         .map_err(|error| format!("cannot find a cluster: {error}; set KUBECONFIG, or run in a pod"))?;
+    with_config(config)
+}
+
+pub fn with_config(mut config: Config) -> std::result::Result<Client, String> {
     config.connect_timeout = Some(Duration::from_secs(3));
     let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
     config.headers.extend("user-agent".parse().ok().zip(agent.parse().ok()));
@@ -54,7 +63,7 @@ pub async fn connect() -> std::result::Result<Client, String> {
 }
 
 pub async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    Ok(tokio::time::timeout(DEADLINE, request)
+    Ok(tokio::time::timeout(PATIENCE.try_get().unwrap_or(DEADLINE), request)
         .await
         .map_err(|_| Error::Unanswered("the API did not answer in time".into()))??)
 }

@@ -11,6 +11,10 @@ use std::collections::BTreeMap;
 /// How many nodes a message names.
 const NAMED: usize = 5;
 
+/// How two lines of a message begin, by which the plugin finds them.
+pub const REFUSAL: &str = "RevisionControllerDegraded: ";
+pub const GROUP_WAIT: &str = "it waits for ";
+
 pub struct Summary<'a> {
     /// Nodes that are Ready and show a Ready pod.
     pub active: usize,
@@ -135,7 +139,7 @@ fn progressing(summary: &Summary, spread: &str) -> Verdict {
 
 fn degraded(summary: &Summary) -> Verdict {
     let mut lines = Vec::new();
-    lines.extend(summary.refusal.iter().map(|refusal| format!("RevisionControllerDegraded: {refusal}")));
+    lines.extend(summary.refusal.iter().map(|refusal| format!("{REFUSAL}{refusal}")));
     if let Some((_, first)) = summary.failures.first() {
         lines.push(format!(
             "NodeInstallerDegraded: {} failing on revision {}:",

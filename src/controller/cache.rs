@@ -1,5 +1,6 @@
 //! What the watches have seen, cut down to what we use, and the means to wake whom it concerns.
 
+use super::metrics::Metrics;
 use crate::{
     api::Time,
     cluster::{
@@ -60,6 +61,7 @@ pub(super) struct Cache {
     pub interests: BTreeMap<String, BTreeSet<Key>>,
     /// The sets to look at again.
     pub stirred: BTreeSet<String>,
+    pub metrics: Metrics,
 }
 
 impl Cache {

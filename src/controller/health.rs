@@ -1,7 +1,7 @@
-//! The probes. They are served by the one thread that does all of the work, so a controller that
-//! hangs fails both.
+//! The probes and the metrics. They are served by the one thread that does all of the work, so a
+//! controller that hangs fails both probes.
 
-use super::cache::Shared;
+use super::{cache::Shared, metrics};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use std::{sync::Arc, time::Duration};
 use tokio::net::TcpListener;
@@ -20,8 +20,13 @@ pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) -> std::io
     let ready = |State(shared): State<Arc<Shared>>| async move {
         answer(shared.lock().is_current(), "the API is out of reach, or a watch is not running; see the log\n")
     };
-    axum::serve(listener, Router::new().route("/healthz", get(healthy)).route("/readyz", get(ready)).with_state(shared))
-        .await
+    let metrics = |State(shared): State<Arc<Shared>>| async move {
+        let page = metrics::page(&shared.lock()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+        ([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
+    };
+    let routes =
+        Router::new().route("/healthz", get(healthy)).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    axum::serve(listener, routes.with_state(shared)).await
 }
 
 fn answer(good: bool, otherwise: &'static str) -> (StatusCode, &'static str) {

@@ -5,6 +5,7 @@ mod cache;
 mod guards;
 mod health;
 mod lease;
+mod metrics;
 mod observe;
 mod pods;
 mod publish;
@@ -32,12 +33,21 @@ pub struct Options {
     /// The installers' image, for a controller that runs outside the cluster.
     #[arg(long)]
     installer_image: Option<String>,
-    /// Where to serve /healthz and /readyz.
+    /// Where to serve /healthz, /readyz and /metrics.
     #[arg(long, default_value = "0.0.0.0:8080")]
     listen: SocketAddr,
     /// One of error, warn, info, debug and trace.
     #[arg(long, default_value = "info")]
     log_level: tracing::Level,
+    /// How to write the log.
+    #[arg(long, value_enum, default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 /// What every set's reconciler needs.
@@ -53,7 +63,12 @@ pub fn run(options: Options) -> Result<(), Box<dyn Error>> {
     use tracing_subscriber::{filter::Targets, prelude::*};
     // Libraries stay quiet at any level: kube logs the bodies that it cannot parse, Secrets too.
     let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level);
-    tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().with_target(false)).with(filter).init();
+    let log = tracing_subscriber::fmt::layer().with_target(false);
+    let log = match options.log_format {
+        LogFormat::Text => log.boxed(),
+        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    tracing_subscriber::registry().with(log).with(filter).init();
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(options))
 }
 

@@ -25,7 +25,10 @@ const MAX_EVENTS_PER_PASS: usize = 20;
 
 /// kube's recorder is not used, because it merges events whose text differs.
 pub(super) fn events(context: &Context, set: &StaticPodSet, mut events: Vec<rollout::Event>) {
-    events.iter().for_each(|event| tracing::info!("{}: {}", event.reason, event.message));
+    for event in &events {
+        tracing::info!(reason = event.reason, "{}", event.message);
+        context.shared.lock().metrics.count(set.name(), event);
+    }
     if events.len() > MAX_EVENTS_PER_PASS {
         events.sort_by_key(|event| !event.warning);
         events.truncate(MAX_EVENTS_PER_PASS);

@@ -56,11 +56,9 @@ impl Store {
         if !self.revisions.contains_key(name) && self.unreadable.get(name) != Some(&version) {
             match files::stored(&context.client, &context.namespace, &secret)
                 .await?
-                .and_then(|snapshot| Revision::new(snapshot, &context.key))
+                .and_then(|snapshot| Revision::stored(name, snapshot, &context.key))
             {
-                Ok(mut revision) => {
-                    // The name that status knows stands, even if the digest key has since been lost.
-                    revision.name = name.into();
+                Ok(revision) => {
                     self.revisions.insert(name.into(), Arc::new(revision));
                 }
                 Err(cause) => {

@@ -5,7 +5,11 @@ use super::{
     reconcile::{Next, Reconciler},
 };
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
-use tokio::{sync::Notify, task::JoinSet, time::sleep};
+use tokio::{
+    sync::Notify,
+    task::JoinSet,
+    time::{Instant, sleep},
+};
 use tracing::Instrument;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -56,10 +60,19 @@ async fn tend(context: Arc<Context>, name: String, bell: Arc<Notify>) {
         if !may_act {
             continue;
         }
-        match reconciler.reconcile(&context, &name).await {
-            Ok(Next::Gone) => return drop(context.shared.lock().interests.remove(&name)),
+        let began = Instant::now();
+        let next = reconciler.reconcile(&context, &name).await;
+        let mut cache = context.shared.lock();
+        cache.metrics.reconciles.observe(began.elapsed().as_secs_f64());
+        match next {
+            Ok(Next::Gone) => {
+                cache.interests.remove(&name);
+                cache.metrics.tallies.remove(&name);
+                return;
+            }
             Ok(Next::Wait(longest)) => (wait, pause) = (longest, FIRST_PAUSE),
             Err(error) => {
+                cache.metrics.errors.inc();
                 tracing::warn!("will try again: {error}");
                 (wait, pause) = (Some(pause), LONGEST_PAUSE.min(pause * 2));
             }

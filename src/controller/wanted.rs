@@ -2,9 +2,9 @@
 
 use super::{Context, store::Store};
 use crate::{
-    api::{Cause, Input, Reason, StaticPodSet, names},
+    api::{Cause, Input, Reason, StaticPodSet},
     cluster::{client::Result, files, views::key},
-    revision::{self, DigestKey, Inputs, Revision, Snapshot, Source, SourceKind},
+    revision::{self, Revision, Source, SourceKind},
 };
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -45,14 +45,7 @@ impl Resolver {
         set: &StaticPodSet,
         pinned: Option<Arc<Revision>>,
     ) -> Result<Wanted> {
-        let sources = match &pinned {
-            // Its other files are stored with it.
-            Some(pinned) => {
-                revision::sources(&pinned.snapshot().template, |name| pinned.snapshot().live_volumes.contains(name))
-            }
-            None => revision::sources(&set.spec.template, |_| true),
-        };
-        let sources = sources.ok().filter(|_| names::is_dns_label(set.pod_namespace())).unwrap_or_default();
+        let sources = revision::sources_to_read(set, pinned.as_deref());
         // A pinned revision that could not be read before may have come back.
         if let Some((known, wanted)) = self.0.as_ref().filter(|(_, wanted)| pinned.is_none() || !is_unstored(wanted)) {
             if *known == fingerprint(context, set, &sources) {
@@ -64,11 +57,7 @@ impl Resolver {
         }
         let fingerprint = fingerprint(context, set, &sources);
         let (available, inputs) = files::inputs(&context.client, set.pod_namespace(), sources).await?;
-        let both = pinned.map_or_else(|| of_template(set, &available, &context.key), Ok).and_then(|revision| {
-            let live =
-                revision.snapshot().live(&available)?.map(|live| Revision::new(live, &context.key)).transpose()?;
-            Ok((revision, live.map(Arc::new)))
-        });
+        let both = revision::wanted(set, pinned, &available, &context.key);
         let live = both.as_ref().ok().and_then(|(_, live)| live.clone());
         let wanted = Wanted { revision: both.map(|(revision, _)| revision), live, inputs };
         Ok(self.0.insert((fingerprint, wanted)).1.clone())
@@ -77,20 +66,6 @@ impl Resolver {
 
 fn is_unstored(wanted: &Wanted) -> bool {
     wanted.revision.as_ref().is_err_and(|cause| cause.reason == Reason::RevisionNotFound)
-}
-
-fn of_template(set: &StaticPodSet, available: &Inputs, key: &DigestKey) -> std::result::Result<Arc<Revision>, Cause> {
-    let revision = Snapshot::take(set, available).and_then(|snapshot| Revision::new(snapshot, key)).map(Arc::new);
-    match &set.spec.pinned_revision {
-        // A re-created set has no history, but may be pinned to what its template gives.
-        Some(pin) if !revision.as_ref().is_ok_and(|revision| revision.name == *pin) => {
-            let message = format!(
-                "spec.pinnedRevision: {pin} is not stored; choose a name from status.revisions, or remove the field"
-            );
-            Err(Cause::new(Reason::RevisionNotFound, message))
-        }
-        _ => revision,
-    }
 }
 
 /// Also asks to be woken when any of it changes.

@@ -31,6 +31,7 @@ pub struct File<'a> {
     pub path: String,
     pub content: Cow<'a, [u8]>,
     pub mode: u32,
+    pub source: &'a Source,
 }
 
 impl Blueprint {
@@ -96,7 +97,7 @@ impl Blueprint {
                 Ok(text) if entry.rendered => Cow::Owned(substitute(text, values).into_bytes()),
                 _ => Cow::Borrowed(entry.content),
             };
-            files.push(File { path, content, mode: entry.mode });
+            files.push(File { path, content, mode: entry.mode, source: entry.source });
         }
         Ok(files)
     }

@@ -78,6 +78,11 @@ impl Revision {
         })
     }
 
+    /// The name that status knows stands, even if the digest key has since been lost.
+    pub fn stored(name: &str, snapshot: Snapshot, key: &DigestKey) -> Result<Self, Cause> {
+        Ok(Self { name: name.into(), ..Self::new(snapshot, key)? })
+    }
+
     pub fn snapshot(&self) -> &Snapshot {
         &self.blueprint.snapshot
     }

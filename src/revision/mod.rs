@@ -7,12 +7,14 @@ mod fit;
 mod snapshot;
 mod values;
 mod volumes;
+mod wanted;
 
 pub use blueprint::{Blueprint, File, manifest_text};
 pub use digest::{DigestKey, Revision};
 pub use snapshot::{Inputs, Snapshot};
-pub use values::Facts;
-pub use volumes::{Source, SourceKind, sources};
+pub use values::{Facts, literally};
+pub use volumes::{Source, SourceKind, stand_ins};
+pub use wanted::{sources_to_read, wanted};
 
 use crate::api::{Cause, Reason};
 use serde_json::Value;
@@ -22,13 +24,13 @@ fn invalid(path: &str, why: impl std::fmt::Display) -> Cause {
 }
 
 /// The entries of a list that may be absent.
-fn entries(list: &Value) -> &[Value] {
+pub fn entries(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
+pub const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
-fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
+pub fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
     CONTAINER_LISTS.iter().flat_map(|list| entries(&spec[list]))
 }
 

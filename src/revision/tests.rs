@@ -70,6 +70,16 @@ fn per_node_values_are_replaced_and_everything_else_is_left() {
 }
 
 #[test]
+fn an_optional_value_that_is_missing_is_empty_and_alone_takes_its_item_away() {
+    let words = ["a", "$(node.labels['none']?)", "$(node.labels['a.io/zone']?)", "b$(node.annotations['none']?)"];
+    let revision =
+        revision(&set(json!({"containers": [{"name": "web", "image": "web:1", "args": words}]})), &Inputs::new())
+            .unwrap();
+    let content = revision.content_for(&node("one")).unwrap();
+    assert_eq!(revision.blueprint.pod("", &content.values)["spec"]["containers"][0]["args"], json!(["a", "east", "b"]));
+}
+
+#[test]
 fn a_value_stays_text_where_the_kubelet_would_expand_it() {
     let container = with_args("$(node.annotations['note'])").unwrap();
     assert_eq!(container["args"][0], "\"$$(HOME) $$(node.name)");

@@ -22,9 +22,10 @@ pub(super) enum Piece<'a> {
     Reference(&'a str),
 }
 
-/// The key in `labels['KEY']`, for `map` = `labels`.
+/// The key in `labels['KEY']` or the optional `labels['KEY']?`, for `map` = `labels`.
 fn key_in<'a>(map: &str, expression: &'a str) -> Option<&'a str> {
-    let key = expression.strip_prefix(map)?.strip_prefix("['")?.strip_suffix("']")?;
+    let key =
+        expression.strip_suffix('?').unwrap_or(expression).strip_prefix(map)?.strip_prefix("['")?.strip_suffix("']")?;
     (!key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))).then_some(key)
 }
 
@@ -54,6 +55,13 @@ pub(super) fn pieces(text: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
+/// What to write in a template to get exactly this text.
+pub fn literally(text: &str) -> String {
+    let mut parts = text.split(OPENING);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |done, part| done + expression_at(part).map_or("", |_| "$") + OPENING + part)
+}
+
 pub(super) fn references(text: &str) -> BTreeSet<String> {
     let reference =
         |piece| if let Piece::Reference(expression) = piece { Some(String::from(expression)) } else { None };
@@ -81,7 +89,12 @@ pub(super) fn substitute(text: &str, values: &Values) -> String {
 pub(super) fn substitute_in(tree: &mut Value, values: &Values) {
     match tree {
         Value::String(text) if text.contains(OPENING) => *text = substitute(text, values),
-        Value::Array(items) => items.iter_mut().for_each(|item| substitute_in(item, values)),
+        Value::Array(items) => {
+            // Only an optional value can be unset here. Alone in an item, it takes the item with it.
+            let is_unset = |text: &str| matches!(pieces(text)[..], [Piece::Text(""), Piece::Reference(expression), Piece::Text("")] if !values.contains_key(expression));
+            items.retain(|item| !item.as_str().is_some_and(is_unset));
+            items.iter_mut().for_each(|item| substitute_in(item, values));
+        }
         Value::Object(fields) => fields.values_mut().for_each(|field| substitute_in(field, values)),
         _ => {}
     }
@@ -91,7 +104,11 @@ impl Facts {
     pub(super) fn look_up(&self, expressions: &BTreeSet<String>, values: &mut Values) -> Result<(), Cause> {
         for expression in expressions {
             let refuse = |why: &str| Cause::new(Reason::NodeValueInvalid, format!("$(node.{expression}) {why}"));
-            let value = self.value(expression).ok_or_else(|| refuse("is not set; set it on the Node"))?;
+            let value = match self.value(expression) {
+                Some(value) => value,
+                None if expression.ends_with('?') => continue,
+                None => return Err(refuse("is not set; set it on the Node")),
+            };
             if value.contains(['\n', '\r', '\0', '\u{85}', '\u{2028}', '\u{2029}']) {
                 return Err(refuse("holds a line break; correct it on the Node"));
             }

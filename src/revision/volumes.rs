@@ -1,6 +1,6 @@
 //! Reads the template's ConfigMap, Secret and projected volumes into one form.
 
-use super::{entries, invalid, values};
+use super::{Inputs, entries, invalid, values};
 use crate::api::{Cause, names};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -65,13 +65,22 @@ struct Written {
 const KINDS: [(&str, SourceKind); 2] = [("configMap", SourceKind::ConfigMap), ("secret", SourceKind::Secret)];
 
 /// The ConfigMaps and Secrets that a template mounts in the chosen volumes.
-pub fn sources(template: &Value, chosen: impl Fn(&String) -> bool) -> Result<BTreeSet<Source>, Cause> {
+pub(super) fn sources(template: &Value, chosen: impl Fn(&String) -> bool) -> Result<BTreeSet<Source>, Cause> {
     Ok(parse(template)?
         .into_iter()
         .filter(|volume| chosen(&volume.name))
         .flat_map(|volume| volume.projections)
         .map(|projection| projection.source)
         .collect())
+}
+
+/// Inputs that have every key which the template names, for checking it without the real ones.
+pub fn stand_ins(template: &Value) -> Result<Inputs, Cause> {
+    let mut inputs = Inputs::new();
+    for Projection { source, items, .. } in parse(template)?.into_iter().flat_map(|volume| volume.projections) {
+        inputs.entry(source).or_default().extend(items.into_iter().map(|item| (item.key, Vec::new())));
+    }
+    Ok(inputs)
 }
 
 pub(super) fn parse(template: &Value) -> Result<Vec<Volume>, Cause> {

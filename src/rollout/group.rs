@@ -5,7 +5,10 @@
 //! other and withdraws. Turns only keep them from doing that for ever.
 
 use super::{Observation, Peer, members, pass::Pass};
-use crate::{api::Status, conditions::some_of};
+use crate::{
+    api::Status,
+    conditions::{GROUP_WAIT, some_of},
+};
 use std::collections::BTreeSet;
 
 #[derive(Default)]
@@ -39,7 +42,7 @@ pub(super) fn survey<'a>(pass: &Pass<'a>) -> Group<'a> {
             let what =
                 if out.is_empty() { "has its turn".into() } else { format!("is not serving on {}", some_of(&out)) };
             group.obstacle = Some(Wait {
-                why: format!("it waits for {}, a set of the same group, which {what}", peer.set.name()),
+                why: format!("{GROUP_WAIT}{}, a set of the same group, which {what}", peer.set.name()),
                 troubled,
             });
         }

@@ -137,10 +137,6 @@ impl<'a> Member<'a> {
         }
     }
 
-    pub fn trial_failed(&self) -> bool {
-        matches!(self.phase(), Some(Phase::Verifying { failed: true, .. }))
-    }
-
     pub fn is_on_live_trial(&self) -> bool {
         self.state.attempt.as_ref().is_some_and(|attempt| attempt.live.is_some())
     }
@@ -162,7 +158,7 @@ impl<'a> Member<'a> {
 
     /// Something is under way here that has not yet run out of time.
     pub fn is_busy(&self) -> bool {
-        self.state.attempt.is_some() && !self.trial_failed()
+        self.state.attempt.is_some() && !self.state.trial_failed()
     }
 
     /// Its record is several times the size of a settled node's.
@@ -215,7 +211,7 @@ impl<'a> Member<'a> {
     }
 
     pub fn can_roll_back(&self, spec: &Spec) -> bool {
-        self.trial_failed()
+        self.state.trial_failed()
             && spec.strategy.on_failure == OnFailure::Rollback
             && self.state.digest.is_some()
             && self.digest() != self.state.digest.as_deref()
@@ -236,7 +232,7 @@ impl<'a> Member<'a> {
             (Role::Leaving(Removal::Retain), None | Some(Attempt { claimed: false, .. })) => true,
             (Role::Leaving(removal), Some(_)) => {
                 let stays = removal == Removal::Retain || self.state.manifest == Manifest::Foreign;
-                stays && self.trial_failed() && !self.can_roll_back(spec)
+                stays && self.state.trial_failed() && !self.can_roll_back(spec)
             }
             (Role::Leaving(Removal::Remove), None) => match self.state.manifest {
                 Manifest::Absent | Manifest::Foreign => true,

@@ -3,11 +3,12 @@
 //!
 //! One pass runs these steps in order, each in the file of its name:
 //! `members`, `revisions` (with `live`), `progress` (with `verdict`), `requests`, `aim`, `schedule`
-//! (with `budget`, `group` and `errand`), `problems` and `outcome` (with `guards`).
+//! (with `budget`, `group` and `errand`), `problems` and `outcome` (with `guards`). `forecast` runs many.
 
 mod aim;
 mod budget;
 mod errand;
+mod forecast;
 mod group;
 mod guards;
 mod live;
@@ -24,6 +25,7 @@ mod revisions;
 mod schedule;
 mod verdict;
 
+pub use forecast::{Effect, Forecast, forecast};
 pub use observation::*;
 pub use plan::*;
 

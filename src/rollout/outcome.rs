@@ -20,6 +20,7 @@ pub(super) fn conclude(mut pass: Pass, rollout: &Rollout, members: Vec<Member>, 
     members.iter().filter(|member| member.counts()).for_each(|member| orders::nudge(&mut pass, member));
     delete_idle_workers(&mut pass, &members);
     mark_completion(&mut pass, &members);
+    revisions::record_outcome(&mut pass.status, rollout.halted);
     live::mark_completion(&mut pass, &members);
     requests::echo(&mut pass.status, &members);
     announce_news(&mut pass);
@@ -109,9 +110,7 @@ fn summarise<'a>(pass: &Pass, rollout: &Rollout, members: &'a [Member], budget_i
     let present = || members.iter().filter(|member| member.role != Role::Deferred);
     let mut at_revision = BTreeMap::new();
     for member in present() {
-        // A node that is left on a failed revision is at that one.
-        let number = if member.trial_failed() { member.state.target_revision } else { member.state.current_revision };
-        *at_revision.entry(number.unwrap_or(0)).or_default() += 1;
+        *at_revision.entry(member.state.revision_in_place().unwrap_or(0)).or_default() += 1;
     }
     let is_active = |member: &&Member| member.node_is_ready() && member.mirror.is_some_and(|mirror| mirror.ready);
     let is_done = |member: &Member| {

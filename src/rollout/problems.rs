@@ -5,10 +5,7 @@ use super::{
     members::{Member, Role},
     pass::Pass,
 };
-use crate::api::{Blocker, Cause, ExistingManifest, Manifest, Problem, Reason, names, seconds};
-
-/// A reboot takes longer than most faults should.
-const PATIENCE_WITH_NODES: u32 = 5;
+use crate::api::{Blocker, Cause, ExistingManifest, Manifest, Problem, Reason, names};
 
 pub(super) fn record(pass: &mut Pass, members: &mut [Member], budget_is_spent: bool) {
     // The nodes that have a problem keep their places, so that the oldest ones reach Degraded.
@@ -54,8 +51,7 @@ fn carry_on(pass: &Pass, earlier: Option<Problem>, cause: Cause) -> Problem {
 }
 
 pub(super) fn has_lasted(pass: &Pass, problem: &Problem) -> bool {
-    let patience = if problem.cause.reason == Reason::NodeNotReady { PATIENCE_WITH_NODES } else { 1 };
-    pass.reached(problem.since + seconds(pass.spec.degraded_after_seconds) * patience)
+    pass.reached(problem.degrades_at(pass.spec))
 }
 
 fn diagnose(pass: &Pass, member: &Member, budget_is_spent: bool) -> Option<Cause> {

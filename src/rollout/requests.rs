@@ -4,9 +4,11 @@ use super::{
     members::{Member, Role},
     pass::Pass,
 };
-use crate::api::{Attempt, Phase, Request, Status, Time, one_line};
-
-const MAX_BYTES: usize = 4096;
+use crate::api::{
+    Attempt, Phase, Request, Status, Time,
+    names::{self, MAX_REQUEST_BYTES},
+    one_line,
+};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -15,20 +17,17 @@ enum Kind {
     Overwrite,
 }
 
-const KINDS: [(Kind, &str, &str); 3] = [
-    (Kind::Restart, "restart", "staticpod.dev/restart"),
-    (Kind::Retry, "retry", "staticpod.dev/retry"),
-    (Kind::Overwrite, "overwrite", "staticpod.dev/overwrite"),
-];
+const KINDS: [(Kind, &str); 3] = [(Kind::Restart, "restart"), (Kind::Retry, "retry"), (Kind::Overwrite, "overwrite")];
 
 pub(super) fn accept(pass: &mut Pass, members: &mut [Member]) {
     let annotations = pass.seen.set.metadata.annotations.as_ref();
-    for (kind, name, annotation) in KINDS {
-        let Some(value) = annotations.and_then(|annotations| annotations.get(annotation)) else { continue };
-        if value.len() > MAX_BYTES {
-            pass.status
-                .warnings
-                .push(format!("{annotation} is ignored, because it is over {MAX_BYTES} bytes; name fewer nodes"));
+    for (kind, name) in KINDS {
+        let annotation = names::request(name);
+        let Some(value) = annotations.and_then(|annotations| annotations.get(&annotation)) else { continue };
+        if value.len() > MAX_REQUEST_BYTES {
+            pass.status.warnings.push(format!(
+                "{annotation} is ignored, because it is over {MAX_REQUEST_BYTES} bytes; name fewer nodes"
+            ));
             continue;
         }
         let nodes: Option<Vec<_>> = value.split_once('@').map(|(_, nodes)| nodes.split(',').map(str::trim).collect());
@@ -83,7 +82,7 @@ fn retry(member: &mut Member, now: Time) {
 }
 
 pub(super) fn echo(status: &mut Status, members: &[Member]) {
-    for (kind, name, _) in KINDS {
+    for (kind, name) in KINDS {
         let outstanding = |member: &Member| match kind {
             Kind::Restart => member.state.restart || member.is_busy(),
             Kind::Overwrite => member.state.overwrite || member.is_busy(),

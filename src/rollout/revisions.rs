@@ -2,7 +2,7 @@
 
 use super::{live, members::Member, pass::Pass};
 use crate::{
-    api::{ConditionType, Reason, RevisionEntry, Status},
+    api::{ConditionType, Outcome, Reason, RevisionEntry, Status},
     revision::Revision,
 };
 use std::collections::BTreeSet;
@@ -52,6 +52,7 @@ fn follow(pass: &mut Pass, wanted: &Revision, members: &[Member]) -> bool {
             version,
             created: pass.now.whole_seconds(),
             proven: false,
+            outcome: None,
             churn,
         });
         pass.status.latest_revision = Some(number);
@@ -85,6 +86,13 @@ fn wait_for_the_rollout(pass: &mut Pass) {
         let warning =
             format!("{} {} keeps changing; its changes now wait for each rollout to end", input.kind, input.name);
         pass.status.warnings.push(warning);
+    }
+}
+
+pub(super) fn record_outcome(status: &mut Status, halted: bool) {
+    let complete = status.stable_revision == status.latest_revision;
+    if let Some(latest) = status.revisions.last_mut().filter(|_| complete || halted) {
+        latest.outcome = Some(if complete { Outcome::Complete } else { Outcome::Failed });
     }
 }
 

@@ -163,3 +163,12 @@ fn a_condition_keeps_its_transition_time_while_its_status_stands() {
     let after = times(story.then(Publish(1)).wait(100));
     assert!(after[0] == before[0] && after[1] > before[1]);
 }
+
+#[test]
+fn a_revision_keeps_its_outcome_and_an_overtaken_one_has_none() {
+    use crate::api::Outcome::*;
+    let mut story = settled(|_| ());
+    story.then(Publish(NEVER_READY)).until(degraded).then(Publish(1)).wait(1).then(Publish(2)).ends_well();
+    let outcomes: Vec<_> = story.0.status().revisions.iter().map(|entry| entry.outcome).collect();
+    assert_eq!(outcomes, [Some(Complete), Some(Failed), None, Some(Complete)]);
+}

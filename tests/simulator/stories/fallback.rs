@@ -29,6 +29,13 @@ fn a_good_change_is_confirmed_before_the_next_node_and_leaves_no_fallback() {
 }
 
 #[test]
+fn a_node_that_shows_no_pod_under_a_fallback_is_not_blamed_on_the_manifests_path() {
+    let mut story = settled(with_fallback);
+    story.then(Publish(INVISIBLE)).until(degraded);
+    assert!(story.message(Degraded).contains("may have cut it off from the API"));
+}
+
+#[test]
 fn a_node_that_is_cut_off_goes_back_by_itself_and_the_set_then_says_why() {
     for nodes in [1, 3] {
         let mut story = begun(nodes, with_fallback);

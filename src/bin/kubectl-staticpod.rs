@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    static_pod_operator::plugin_main()
+}

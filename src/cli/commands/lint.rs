@@ -1,0 +1,129 @@
+//! The operator's own checks, and advice, with no cluster.
+
+use crate::{
+    api::{OnFailure, StaticPodSet},
+    cli::{
+        Options,
+        ending::{Ending, Result},
+        input::{Finding, Objects, Severity},
+        output::{self, Line, Tone},
+    },
+    revision::{self, CONTAINER_LISTS, DigestKey, containers, entries},
+};
+use kube::core::Selector;
+use serde_json::Value;
+use std::path::PathBuf;
+
+/// The programs that a kubelet's requests commonly pass through.
+const API_PATH: [&str; 8] =
+    ["etcd", "kube-apiserver", "haproxy", "keepalived", "kube-vip", "nginx-proxy", "envoy", "apiserver-proxy"];
+
+pub(super) fn run(paths: &[PathBuf], options: &Options) -> Result {
+    let objects = Objects::read(paths, &options.connection.default_namespace());
+    let mut findings = objects.findings.clone();
+    for (set, document) in &objects.sets {
+        let advice = advice(set).into_iter().map(|message| (Severity::Warning, message));
+        findings.extend(
+            check(set, &objects)
+                .into_iter()
+                .chain(advice)
+                .map(|(severity, message)| document.finding(severity, message)),
+        );
+    }
+    if objects.sets.is_empty() && findings.is_empty() {
+        let message = "there is no StaticPodSet here; `kubectl staticpod import` makes one of a pod";
+        findings.extend(paths.iter().map(|path| Finding::error(&path.display().to_string(), None, message)));
+    }
+    findings.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+    let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
+    let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
+    match options.output {
+        Some(format) => format.print(&findings)?,
+        None => {
+            output::print(findings.iter().map(line))?;
+            output::say(&format!("{}, {}", output::count(errors, "error"), output::count(warnings, "warning")))?;
+        }
+    }
+    Ok(if errors == 0 { Ending::Fine } else { Ending::NotFine })
+}
+
+fn line(finding: &Finding) -> Line {
+    let (tone, word) = match finding.severity {
+        Severity::Error => (Tone::Bad, "error"),
+        Severity::Warning => (Tone::Wary, "warning"),
+        Severity::Note => (Tone::Busy, "note"),
+    };
+    Line::new(Tone::Strong, &format!("{}: ", finding.place()))
+        .and(tone, word)
+        .and(Tone::Plain, &format!(": {}", finding.message))
+}
+
+fn check(set: &StaticPodSet, objects: &Objects) -> Vec<(Severity, String)> {
+    let (mut found, mut available) = (Vec::new(), objects.inputs_in(set.pod_namespace()));
+    for (source, keys) in revision::stand_ins(&set.spec.template).unwrap_or_default() {
+        if !available.contains_key(&source) {
+            let (field, wanted) = ("spec.template.spec.volumes", set.pod_namespace());
+            found.push(match objects.inputs.iter().find(|(_, inputs)| inputs.contains_key(&source)) {
+                Some((other, _)) => (
+                    Severity::Warning,
+                    format!("{field}: {source} is in namespace {other}, and the pod in {wanted}; move it there"),
+                ),
+                None => {
+                    (Severity::Note, format!("{field}: {source} is not in these files, so its keys are not checked"))
+                }
+            });
+            available.insert(source, keys);
+        }
+    }
+    let mut unpinned = set.clone();
+    unpinned.spec.pinned_revision = None;
+    let refusal = revision::wanted(&unpinned, None, &available, &DigestKey::new(&[])).err().map(|cause| cause.message);
+    let selector =
+        Selector::try_from(set.spec.node_selector.clone()).err().map(|error| format!("spec.nodeSelector: {error}"));
+    found.extend(refusal.into_iter().chain(selector).map(|message| (Severity::Error, message)));
+    found
+}
+
+fn advice(set: &StaticPodSet) -> Vec<String> {
+    let (pod, mut advice) = (&set.spec.template["spec"], Vec::new());
+    if entries(&pod["containers"]).iter().all(|container| container["readinessProbe"].is_null()) {
+        advice.push("spec.template.spec.containers[0]: has no readinessProbe, so a rollout goes on past a pod that does not work; add one".into());
+    }
+    for list in CONTAINER_LISTS {
+        for (index, container) in entries(&pod[list]).iter().enumerate() {
+            if let Some(image) = container["image"].as_str().filter(|image| is_mutable(image)) {
+                advice.push(format!(
+                    "spec.template.spec.{list}[{index}].image: {image} has a mutable tag, so a rollback may not bring the old image back; name a version or a digest"
+                ));
+            }
+        }
+    }
+    // Under Halt the choice against undoing has been made.
+    if is_on_the_api_path(set.name(), pod)
+        && !set.spec.strategy.local_fallback
+        && set.spec.strategy.on_failure != OnFailure::Halt
+    {
+        advice.push("spec.strategy.localFallback: is not set; if the node reaches the API through this pod, no rollback can get there after a bad change".into());
+    }
+    advice
+}
+
+/// Any tag can move. These are the ones that are meant to.
+fn is_mutable(image: &str) -> bool {
+    let tag = image.rsplit('/').next().and_then(|last| last.split_once(':')).map_or("", |(_, tag)| tag);
+    !image.contains("$(node.")
+        && (tag.starts_with("latest") || !tag.contains(|c: char| c.is_ascii_digit()))
+        && !image.contains('@')
+}
+
+pub fn is_on_the_api_path(name: &str, pod: &Value) -> bool {
+    let of_containers =
+        containers(pod).flat_map(|container| [&container["image"], &container["command"][0]]).filter_map(Value::as_str);
+    let program = |text: &str| {
+        text.rsplit('/')
+            .next()
+            .and_then(|last| last.split([':', '@']).next())
+            .is_some_and(|name| API_PATH.contains(&name))
+    };
+    of_containers.chain([name]).any(program)
+}

@@ -1,0 +1,98 @@
+//! The commands. The doc comments are their help.
+
+mod completion;
+mod diff;
+mod history;
+mod import;
+mod lint;
+mod preview;
+mod render;
+mod status;
+mod steer;
+mod undo;
+
+use super::{
+    Options,
+    ending::Result,
+    remote::{Remote, set_name},
+};
+use std::path::PathBuf;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Follow a rollout until it ends, or list the sets
+    #[command(
+        after_help = "Exits with 0 if the set is Ready, 1 if it is Degraded, 3 if it is held,\n4 if it has not ended, and 2 if the command itself fails."
+    )]
+    Status(status::Status),
+    /// List a set's revisions
+    History(OneSet),
+    /// Show what a revision changed, or what a file would
+    #[command(after_help = "Exits with 0 if nothing differs, 1 if something does, and 2 if it cannot tell.")]
+    Diff(diff::Diff),
+    /// Go back to an earlier revision, files included
+    Undo(undo::Undo),
+    /// Restart the pods, within the budget
+    Restart(steer::Request),
+    /// Try a failed revision, pull or installer again now
+    Retry(steer::Request),
+    /// Replace a manifest that was edited or deleted on a node
+    Overwrite(steer::Request),
+    /// Start nothing new
+    Pause(OneSet),
+    /// Go on after a pause
+    Resume(OneSet),
+    /// Leave nodes alone, and go on without them
+    Skip(steer::Nodes),
+    /// Take skipped nodes back
+    Unskip(steer::Nodes),
+    /// Turn manifests or mirror pods into a set that adopts them
+    Import(import::Import),
+    /// Check sets, with no cluster
+    #[command(after_help = "Exits with 1 if there is an error. A warning alone gives 0.")]
+    Lint {
+        /// YAML or JSON; - is standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Show the files that a node would get
+    Render(render::Render),
+    /// Print a script for completion in a shell
+    Completion(completion::Completion),
+    #[command(name = "__complete", hide = true, disable_help_flag = true)]
+    Complete {
+        #[arg(last = true)]
+        words: Vec<String>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct OneSet {
+    /// The set's name
+    #[arg(value_parser = set_name)]
+    set: String,
+}
+
+impl Command {
+    pub(super) async fn run(self, options: &Options) -> Result {
+        let (remote, format) = (async || Remote::connect(&options.connection).await, options.output);
+        match self {
+            Self::Status(status) => status.run(&remote().await?, format).await,
+            Self::History(OneSet { set }) => history::run(&remote().await?, &set, format).await,
+            Self::Diff(diff) => diff.run(&remote().await?, options).await,
+            Self::Undo(undo) => undo.run(&remote().await?, format).await,
+            Self::Restart(request) => request.send("restart", &remote().await?, format).await,
+            Self::Retry(request) => request.send("retry", &remote().await?, format).await,
+            Self::Overwrite(request) => request.send("overwrite", &remote().await?, format).await,
+            Self::Pause(OneSet { set }) => steer::pause(&set, true, &remote().await?, format).await,
+            Self::Resume(OneSet { set }) => steer::pause(&set, false, &remote().await?, format).await,
+            Self::Skip(nodes) => nodes.skip(true, &remote().await?, format).await,
+            Self::Unskip(nodes) => nodes.skip(false, &remote().await?, format).await,
+            Self::Import(import) => import.run(options).await,
+            Self::Lint { files } => lint::run(&files, options),
+            Self::Render(render) => render.run(options).await,
+            Self::Completion(completion) => completion.run(),
+            Self::Complete { words } => completion::answer(&words).await,
+        }
+    }
+}

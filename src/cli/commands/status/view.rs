@@ -1,0 +1,253 @@
+//! What a set's status means: whether its rollout has ended, what it waits for, and what to type.
+
+use crate::{
+    api::{
+        Attempt, ConditionType, NodeState, NodeStatus, Phase, Problem, Reason, StaticPodSet, Status, Time, names,
+        seconds,
+    },
+    cli::{commands::undo::unpin, remote::status_of},
+    conditions::{GROUP_WAIT, REFUSAL},
+};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum State {
+    Underway,
+    Ready,
+    Held,
+    Degraded,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct View {
+    pub set: String,
+    pub state: State,
+    pub latest_revision: Option<u32>,
+    /// How many nodes have it.
+    pub current: usize,
+    pub nodes: Vec<Row>,
+    pub waits: Vec<Wait>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    pub name: String,
+    pub state: NodeState,
+    pub current_revision: Option<u32>,
+    pub target_revision: Option<u32>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Wait {
+    pub node: Option<String>,
+    pub what: String,
+    pub until: Option<Time>,
+    /// What happens at that time.
+    pub then: Option<&'static str>,
+    /// Each would get past it.
+    pub commands: Vec<String>,
+}
+
+impl Wait {
+    fn new(what: impl Into<String>, commands: impl IntoIterator<Item = String>) -> Self {
+        Self { what: what.into(), commands: commands.into_iter().collect(), ..Self::default() }
+    }
+
+    fn until(self, time: Time, then: &'static str) -> Self {
+        Self { until: Some(time.whole_seconds()), then: Some(then), ..self }
+    }
+
+    fn for_the_operator(what: &str) -> Self {
+        Self::new(
+            format!(
+                "Waiting for the operator to take up {what}. If this lasts, look at its pods in the namespace {}.",
+                names::OPERATOR
+            ),
+            [],
+        )
+    }
+}
+
+struct Reading<'a> {
+    set: &'a StaticPodSet,
+    status: &'a Status,
+    flags: &'a str,
+}
+
+impl View {
+    pub fn of(set: &StaticPodSet, flags: &str) -> Self {
+        let status = &status_of(set);
+        let reading = Reading { set, status, flags };
+        let row = |node: &NodeStatus| Row {
+            name: node.name.clone(),
+            state: NodeState::of(node, &set.spec, status),
+            current_revision: node.current_revision,
+            target_revision: node.target_revision,
+        };
+        let nodes: Vec<_> = status.nodes.iter().map(row).collect();
+        let unread = set.metadata.generation != Some(status.observed_generation)
+            || ["restart", "retry", "overwrite"].iter().any(|kind| set.unread_request(kind));
+        let state = if unread || nodes.iter().any(|node| node.state.is_work()) {
+            State::Underway
+        } else if status.is(ConditionType::Ready) {
+            State::Ready
+        } else if status.is(ConditionType::Degraded) || reading.reason() == Reason::NoNodesSelected {
+            State::Degraded
+        } else if set.spec.paused || matches!(reading.reason(), Reason::Canary | Reason::NodesSkipped) {
+            State::Held
+        } else {
+            State::Underway
+        };
+        let mut urgent_first: Vec<_> = status.nodes.iter().zip(&nodes).collect();
+        urgent_first.sort_by_key(|(_, row)| row.state);
+        let of_nodes = urgent_first.into_iter().flat_map(|(node, row)| reading.of_node(node, row.state));
+        let pin = set.spec.pinned_revision.as_ref().map(|name| {
+            Wait::new(format!("The set is pinned to {name}, so its template has no effect"), [unpin(set.name(), flags)])
+        });
+        let waits = match unread {
+            true => vec![Wait::for_the_operator("the last change")],
+            false => of_nodes.chain(reading.of_set()).chain(pin).collect(),
+        };
+        Self {
+            set: set.name().into(),
+            state,
+            latest_revision: status.latest_revision,
+            current: nodes.iter().filter(|node| node.state == NodeState::Current).count(),
+            nodes,
+            waits,
+            warnings: status.warnings.clone(),
+        }
+    }
+
+    pub fn await_inputs(&mut self, unseen: Vec<String>) {
+        if !unseen.is_empty() {
+            (self.state, self.waits) = (State::Underway, vec![Wait::for_the_operator(&unseen.join(", "))]);
+        }
+    }
+
+    pub fn out_of_date(&self) -> Self {
+        Self {
+            waits: vec![Wait::new(
+                "Waiting for the API, which does not answer. The rollout does not need this command",
+                [],
+            )],
+            ..self.clone()
+        }
+    }
+}
+
+impl Reading<'_> {
+    fn command(&self, verb: &str, rest: &str) -> String {
+        format!("kubectl staticpod {verb} {}{rest}{}", self.set.name(), self.flags)
+    }
+
+    fn reason(&self) -> Reason {
+        self.status.condition(ConditionType::Ready).map_or(Reason::NodesPending, |ready| ready.reason)
+    }
+
+    /// Only where there is something to go back to.
+    fn undo(&self) -> Option<String> {
+        self.status
+            .stable_revision
+            .filter(|stable| Some(*stable) != self.status.latest_revision)
+            .map(|_| self.command("undo", ""))
+    }
+
+    fn of_set(&self) -> Vec<Wait> {
+        let (name, flags, spec) = (self.set.name(), self.flags, &self.set.spec);
+        let said = self.status.condition(ConditionType::Ready).map_or("", |ready| &ready.message);
+        let refusal = said.lines().find_map(|line| line.strip_prefix(REFUSAL));
+        let live_failure = self.status.live.as_ref().and_then(|live| live.failure.as_ref());
+        let hold = match self.reason() {
+            _ if spec.paused => Some(Wait::new("The set is paused", [self.command("resume", "")])),
+            Reason::Canary => Some(Wait::new(
+                "The canary nodes have the revision, and spec.strategy.maxUpdatedNodes holds the rest",
+                [format!(r#"kubectl patch sps {name} --type merge -p '{{"spec":{{"strategy":{{"maxUpdatedNodes":null}}}}}}'{flags}"#)].into_iter().chain(self.undo()),
+            )),
+            Reason::NoNodesSelected => Some(Wait::new("spec.nodeSelector matches no node", [format!("kubectl edit sps {name}{flags}")])),
+            _ => None,
+        };
+        let waits = [
+            refusal.map(|why| {
+                Wait::new(format!("The spec is refused: {why}"), [format!("kubectl edit sps {name}{flags}")])
+            }),
+            live_failure.map(|cause| Wait::new(&cause.message, [self.command("retry", "")])),
+            said.lines().find(|line| line.starts_with(GROUP_WAIT)).map(|line| Wait::new(line, [])),
+            hold,
+        ];
+        waits.into_iter().flatten().collect()
+    }
+
+    fn of_node(&self, node: &NodeStatus, state: NodeState) -> Vec<Wait> {
+        let skip = self.command("skip", &format!(" {}", node.name));
+        let failure = node.failure.as_ref().filter(|failure| !failure.cause.message.is_empty()).map(|failure| {
+            let commands = self.undo().into_iter().chain([self.command("retry", "")]);
+            Wait::new(format!("revision {} failed: {}", failure.revision, failure.cause), commands)
+                .until(failure.retry_at, "it is tried again")
+        });
+        let waits = match (&node.problem, &node.attempt) {
+            _ if state == NodeState::Skipped => {
+                [None, Some(Wait::new("it is skipped", [self.command("unskip", &format!(" {}", node.name))]))]
+            }
+            (Some(problem), _) => [failure, Some(self.of_problem(&node.name, problem, skip))],
+            (None, Some(attempt)) if state.is_work() => [failure, Some(self.of_attempt(attempt, state, skip))],
+            _ if state == NodeState::Pulling => {
+                [failure, Some(Wait::new("pulling the new images, while the old pod runs on", [skip]))]
+            }
+            _ => [failure, None],
+        };
+        waits.into_iter().flatten().map(|wait| Wait { node: Some(node.name.clone()), ..wait }).collect()
+    }
+
+    fn of_attempt(&self, attempt: &Attempt, state: NodeState, skip: String) -> Wait {
+        let (patience, proof) = (seconds(self.set.spec.node_timeout_seconds), self.set.spec.min_ready_seconds);
+        match &attempt.phase {
+            Phase::Installing { errand, .. } => {
+                Wait::new("waiting for its installer", [skip]).until(errand.launched + patience, "a new one is made")
+            }
+            Phase::Verifying { steady: Some(steady), .. } if attempt.live.is_none() => {
+                Wait::new("the pod is Ready, and must stay so", [])
+                    .until(steady.since + seconds(proof), "the node is done")
+            }
+            Phase::Verifying { since, .. } => {
+                let going_back = state == NodeState::RollingBack;
+                let what = if attempt.live.is_some() {
+                    "the pod must stay Ready with its new files"
+                } else {
+                    "waiting for the pod to be Ready"
+                };
+                Wait::new(what, self.undo().filter(|_| !going_back).or(Some(skip))).until(
+                    *since + patience + seconds(attempt.grace),
+                    if going_back { "the node counts as down" } else { "the change fails" },
+                )
+            }
+        }
+    }
+
+    fn of_problem(&self, node: &str, problem: &Problem, skip: String) -> Wait {
+        let request = |verb| Some(self.command(verb, &format!(" --node {node}")));
+        let (remedy, skip) = match problem.cause.reason {
+            Reason::ImagePullFailed => (self.undo(), request("retry")),
+            Reason::InstallerDenied
+            | Reason::InstallerFailed
+            | Reason::InstallerDisappearing
+            | Reason::InstallerStuck
+            | Reason::MirrorPodMissing
+            | Reason::DuplicateManifest
+            | Reason::NodeHeld => (request("retry"), Some(skip)),
+            Reason::PodNotReady => (request("restart"), Some(skip)),
+            Reason::ManifestDrifted => (request("overwrite"), Some(skip)),
+            Reason::NodeCordoned => (Some(format!("kubectl uncordon {node}{}", self.flags)), Some(skip)),
+            Reason::GroupBlocked => (None, None),
+            _ => (None, Some(skip)),
+        };
+        let wait = Wait::new(&problem.cause.message, remedy.into_iter().chain(skip));
+        match self.status.is(ConditionType::Degraded) {
+            true => wait,
+            false => wait.until(problem.degrades_at(&self.set.spec), "the set is Degraded"),
+        }
+    }
+}

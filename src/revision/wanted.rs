@@ -1,0 +1,41 @@
+//! The revision that a spec asks for. `pinned` is the stored revision that it names, if there is one.
+
+use super::{DigestKey, Inputs, Revision, Snapshot, Source, volumes::sources};
+use crate::api::{Cause, Reason, StaticPodSet, names};
+use std::{collections::BTreeSet, sync::Arc};
+
+/// None for a template that will be refused.
+pub fn sources_to_read(set: &StaticPodSet, pinned: Option<&Revision>) -> BTreeSet<Source> {
+    let sources = match pinned.map(Revision::snapshot) {
+        // Its other files are stored with it.
+        Some(pinned) => sources(&pinned.template, |name| pinned.live_volumes.contains(name)),
+        None => sources(&set.spec.template, |_| true),
+    };
+    sources.ok().filter(|_| names::is_dns_label(set.pod_namespace())).unwrap_or_default()
+}
+
+/// The revision, and the content of its live volumes.
+pub fn wanted(
+    set: &StaticPodSet,
+    pinned: Option<Arc<Revision>>,
+    available: &Inputs,
+    key: &DigestKey,
+) -> Result<(Arc<Revision>, Option<Arc<Revision>>), Cause> {
+    let revision = pinned.map_or_else(|| of_template(set, available, key), Ok)?;
+    let live = revision.snapshot().live(available)?.map(|live| Revision::new(live, key)).transpose()?;
+    Ok((revision, live.map(Arc::new)))
+}
+
+fn of_template(set: &StaticPodSet, available: &Inputs, key: &DigestKey) -> Result<Arc<Revision>, Cause> {
+    let revision = Snapshot::take(set, available).and_then(|snapshot| Revision::new(snapshot, key)).map(Arc::new);
+    match &set.spec.pinned_revision {
+        // A re-created set has no history, but may be pinned to what its template gives.
+        Some(pin) if !revision.as_ref().is_ok_and(|revision| revision.name == *pin) => {
+            let message = format!(
+                "spec.pinnedRevision: {pin} is not stored; choose a name from status.revisions, or remove the field"
+            );
+            Err(Cause::new(Reason::RevisionNotFound, message))
+        }
+        _ => revision,
+    }
+}

@@ -1,0 +1,143 @@
+//! What a rollout would do: the planner, run again and again on nodes where every change works at once.
+
+use super::{Action, Cluster, Mirror, Observation, Worker, WorkerState, plan};
+use crate::api::{ConditionType, Found, Goal, Manifest, NodeStatus, Order, Report, Survey, Time, seconds};
+use serde::Serialize;
+use std::{collections::BTreeMap, sync::Arc};
+
+/// A node takes under ten passes. So many with no effect mean that the set waits for something else.
+const IDLE_PASSES: usize = 30;
+/// Passes times nodes. It bounds the time at a few seconds.
+const MOST_WORK: usize = 1_000_000;
+/// The planner's short waits are sat out. Its deadlines are not, as if the cluster stood still.
+const PATIENCE_SECONDS: u32 = 120;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Effect {
+    Start,
+    Restart,
+    Stop,
+    UpdateLiveVolumes,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forecast {
+    /// The nodes of one step go together.
+    pub steps: Vec<BTreeMap<String, Effect>>,
+    /// Why the set would not be Ready after them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub then: Option<String>,
+}
+
+pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
+    let (mut set, mut cluster) = (seen.set.clone(), Cluster { workers: BTreeMap::new(), ..seen.cluster.clone() });
+    let records = set.status.iter().flat_map(|status| &status.nodes);
+    let mut disks: BTreeMap<_, _> = records.filter_map(|node| Some((node.name.clone(), as_recorded(node)?))).collect();
+    let (mut steps, mut idle) = (Vec::new(), 0);
+    let patience = seconds(set.spec.min_ready_seconds.saturating_add(PATIENCE_SECONDS));
+
+    for pass in 0..MOST_WORK / cluster.nodes.len().max(100) {
+        let entropy = seen.entropy.wrapping_add(pass as u64 * 10_007);
+        let plan = plan(&Observation { set: &set, cluster: &cluster, entropy, ..seen.clone() }, now);
+        let mut step = BTreeMap::new();
+        let mut at_rest = set.status.as_ref() == Some(&plan.status);
+        for action in &plan.actions {
+            let (pod, state) = match action {
+                Action::Install { pod, node, order, .. } => {
+                    let disk = disks.entry(node.clone()).or_insert_with(|| as_shown(cluster.mirrors.get(node)));
+                    if let Some(effect) = obey(order, disk) {
+                        step.insert(node.clone(), effect);
+                        show(&mut cluster, node, &disk.found, effect, now);
+                    }
+                    (pod, WorkerState::Reported(Report::Done(disk.clone())))
+                }
+                Action::Pull { pod, .. } => (pod, WorkerState::Pulled),
+                Action::DeleteWorker { pod } => {
+                    cluster.workers.remove(pod);
+                    continue;
+                }
+                Action::Nudge { .. } => continue,
+            };
+            cluster.workers.insert(pod.clone(), Arc::new(Worker { set_uid: set.id().into(), deleting: false, state }));
+            at_rest = false;
+        }
+        idle = if step.is_empty() { idle + 1 } else { 0 };
+        steps.extend(Some(step).filter(|step| !step.is_empty()));
+        let wake = plan.wake.filter(|wake| *wake <= now + patience);
+        if idle > IDLE_PASSES || (at_rest && wake.is_none()) {
+            let ready = plan.status.condition(ConditionType::Ready).filter(|_| !plan.status.is(ConditionType::Ready));
+            return Forecast { steps, then: ready.map(|ready| format!("{}: {}", ready.reason, ready.message)) };
+        }
+        now = wake.filter(|_| at_rest).unwrap_or(now);
+        set.status = Some(plan.status);
+    }
+    Forecast { steps, then: Some("the rollout goes on, further than is worked out here".into()) }
+}
+
+fn as_recorded(node: &NodeStatus) -> Option<Survey> {
+    let found = match &node.manifest {
+        Manifest::Unknown => return None,
+        Manifest::Absent => Found::Absent,
+        Manifest::Foreign => Found::Foreign,
+        Manifest::Edited => Found::Edited,
+        Manifest::Deleted => Found::Deleted,
+        Manifest::Ours(marker) => {
+            let on_trial = node.attempt.as_ref().filter(|_| node.errands().next().is_none());
+            let digest = on_trial.and_then(|attempt| attempt.digest.clone()).or(node.digest.clone())?;
+            Found::Ours { digest, marker: marker.clone() }
+        }
+    };
+    let blocker = node.blocker.as_ref().map(|blocker| blocker.file.clone());
+    Some(Survey { blocker, live: node.live.clone(), ..found.into() })
+}
+
+fn as_shown(mirror: Option<&Arc<Mirror>>) -> Survey {
+    match mirror.map(|mirror| mirror.digest.clone().zip(mirror.marker.clone())) {
+        None => Found::Absent,
+        Some(None) => Found::Foreign,
+        Some(Some((digest, marker))) => Found::Ours { digest, marker },
+    }
+    .into()
+}
+
+fn obey(order: &Order, disk: &mut Survey) -> Option<Effect> {
+    if disk.blocker.is_some() || !order.over.covers(&disk.found) {
+        return None;
+    }
+    let live = order.live.as_ref().map(|content| content.digest.clone());
+    let (digest, restart) = match &order.goal {
+        Goal::Install { content, restart } => (&content.digest, *restart),
+        Goal::Restore { digest } => (digest, false),
+        Goal::Remove => {
+            disk.found = Found::Absent;
+            return Some(Effect::Stop);
+        }
+        Goal::Refresh => {
+            disk.live = live;
+            return Some(Effect::UpdateLiveVolumes);
+        }
+        _ => return None,
+    };
+    disk.live = disk.live.take().or(live);
+    let effect = match &disk.found {
+        Found::Ours { digest: has, .. } if has == digest && !restart => return None,
+        Found::Absent | Found::Deleted => Effect::Start,
+        _ => Effect::Restart,
+    };
+    disk.found = Found::Ours { digest: digest.clone(), marker: order.fence.id.clone() };
+    Some(effect)
+}
+
+fn show(cluster: &mut Cluster, node: &str, found: &Found, effect: Effect, now: Time) {
+    match (effect, found.clone()) {
+        (Effect::UpdateLiveVolumes, _) => {}
+        (_, Found::Ours { digest, marker }) => {
+            let (hash, digest, marker) = (marker.clone(), Some(digest), Some(marker));
+            let mirror =
+                Mirror { node: node.into(), hash, digest, marker, ready: true, since: now, ..Mirror::default() };
+            cluster.mirrors.insert(node.into(), Arc::new(mirror));
+        }
+        _ => drop(cluster.mirrors.remove(node)),
+    }
+}

@@ -1,0 +1,63 @@
+use super::*;
+
+#[test]
+fn a_sound_set_has_no_finding() {
+    assert_eq!(run(&["lint", "-", "-o", "json"], SET).json(), json!([]));
+}
+
+#[test]
+fn an_error_has_its_line_and_its_field() {
+    let in_spec = |field: &str| set_with("  template:", &format!("  {field}\n  template:"));
+    for (input, message) in [
+        (in_spec("minReadySecond: 1"), ":6: error: spec.minReadySecond: is not a field"),
+        (in_spec("version: 1.10"), ":6: error: spec.version: must be a string; quote it"),
+        (in_spec("nodeTimeoutSeconds: 0"), ":6: error: spec.nodeTimeoutSeconds: must be at least 1"),
+        (in_spec("existingManifest: adopt"), ":6: error: spec.existingManifest: must be one of Refuse, Adopt, Require"),
+        (in_spec("strategy: {maxUnavailable: 0%}"), ":6: error: spec.strategy.maxUnavailable must be at least 1"),
+        (set_with("  nodeSelector: {}\n", ""), ":4: error: spec.nodeSelector: is required"),
+        (
+            set_with("{port: 80}}", "{port: 80}, periodSeconds: '1'}"),
+            ":11: error: spec.template.spec.containers[0].readinessProbe.periodSeconds",
+        ),
+        (
+            set_with("[{name: files", "[{name: other"),
+            ":12: error: spec.template.spec.containers[0].volumeMounts[0].name",
+        ),
+        (
+            set_with("key: page", "key: other"),
+            ":15: error: spec.template.spec.volumes[0].configMap: ConfigMap web has no key other",
+        ),
+        (set_with("StaticPodSet", "StaticPodset"), ":2: error: kind: must be StaticPodSet"),
+        (String::new(), "error: there is no StaticPodSet here"),
+    ] {
+        lint(input).says(1, message);
+    }
+}
+
+#[test]
+fn advice_is_a_warning_and_leaves_the_exit_code_alone() {
+    for (input, message) in [
+        (
+            set_with("readinessProbe", "livenessProbe"),
+            ":9: warning: spec.template.spec.containers[0]: has no readinessProbe",
+        ),
+        (
+            set_with("web:1.2", "web:latest"),
+            ":10: warning: spec.template.spec.containers[0].image: web:latest has a mutable tag",
+        ),
+        (set_with("web:1.2", "registry:5000/web"), "mutable tag"),
+        (set_with("web:1.2", "registry.k8s.io/etcd:3.6.5-0"), "warning: spec.strategy.localFallback: is not set"),
+        (
+            set_with("        image:", "        imagePulPolicy: Never\n        image:"),
+            ":10: warning: spec.template.spec.containers[0].imagePulPolicy",
+        ),
+        (set_with(", namespace: kube-system", ""), "ConfigMap web is in namespace default, and the pod in kube-system"),
+        (
+            set_with("name: web, namespace", "name: other, namespace"),
+            "note: spec.template.spec.volumes: ConfigMap web is not in these files",
+        ),
+    ] {
+        lint(input).says(0, message);
+    }
+    lint(set_with("web:1.2", "web:latest@sha256:abc")).says(0, "0 errors, 0 warnings");
+}
