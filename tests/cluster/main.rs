@@ -5,6 +5,7 @@
 mod alone;
 mod bench;
 mod kubeadm;
+mod packaging;
 mod shared;
 mod soak;
 mod support;

@@ -9,7 +9,7 @@ export LAB_PORT=${LAB_PORT:-26443}
 # The lab's timers and the tests' waits are multiplied by this.
 export LAB_SLOWNESS=${LAB_SLOWNESS:-1}
 # These two are for `up-kubeadm`.
-export LAB_ETCD=${LAB_ETCD:-$LAB_CACHE/common/bin/etcd}
+export LAB_ETCD=${LAB_ETCD:-$LAB_CACHE/etcd/root/usr/bin/etcd}
 export LAB_GRACE_SECONDS=${LAB_GRACE_SECONDS:-7}
 
 REPOSITORY=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
@@ -18,5 +18,6 @@ export OPERATOR_ARCHIVE=${CARGO_TARGET_DIR:-$REPOSITORY/target}/lab/operator.tar
 export OPERATOR_IMAGE=localhost/static-pod-operator
 
 export KUBECONFIG=$LAB_DIR/admin.conf
-export LAB_PATH=$LAB_CACHE/kubernetes-$LAB_KUBERNETES/bin:$LAB_CACHE/common/bin:$LAB_CACHE/runtime/programs
+export HELM_CACHE_HOME=$LAB_CACHE/helm/cache
+export LAB_PATH=$LAB_CACHE/kubernetes-$LAB_KUBERNETES/bin:$LAB_CACHE/common/bin:$LAB_CACHE/runtime/programs:$LAB_CACHE/ecosystem/programs
 [[ $PATH == "$LAB_PATH":* ]] || export PATH=$LAB_PATH:$PATH:/usr/sbin:/sbin

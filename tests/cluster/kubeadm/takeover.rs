@@ -1,4 +1,5 @@
-//! Taking over all four components, and changing them.
+//! Taking over all four components, and changing them. The tests run by name, and the first two need
+//! kubeadm's own manifests.
 
 use super::*;
 
@@ -24,7 +25,34 @@ fn is_safe(flags: [&str; 4], roll: impl FnOnce([&str; 4]) -> [Component; 4]) {
     }
 }
 
-// It must come first by name, to find kubeadm's own manifests.
+#[test]
+fn imported_manifests_and_mirror_pods_render_to_the_pods_that_kubeadm_wrote() {
+    let _lab = lab_alone();
+    for name in NAMES {
+        let files =
+            NODES.map(|node| on_node(node, &format!("etc/kubernetes/manifests/{name}.yaml")).display().to_string());
+        let written = files
+            .each_ref()
+            .map(|file| serde_saphyr::from_str::<Value>(&std::fs::read_to_string(file).unwrap()).unwrap());
+        let mirrors = NODES.map(|node| api::get(&format!("/api/v1/namespaces/kube-system/pods/{name}-{node}")));
+        for (source, pods) in [(files.join(" "), written), (format!("--from-pods {name}"), mirrors)] {
+            let set = sh(&format!("kubectl staticpod import {source}")).says(0, &["existingManifest: Require"]).out;
+            sh(&set.lines().filter_map(|line| line.strip_prefix("#   ")).collect::<Vec<_>>().join("\n")).ok();
+            for (node, mut pod) in NODES.into_iter().zip(pods) {
+                let files = sh_with(&format!("kubectl-staticpod render - --node {node} -o json"), &set).json();
+                let rendered: Value = serde_saphyr::from_str(text(&files[0]["text"])).unwrap();
+                api::merge(&mut pod, json!({"spec": {"nodeName": null}}));
+                assert_eq!(rendered["spec"], pod["spec"], "{name} on {node}");
+                for (key, value) in pod["metadata"]["annotations"].as_object().into_iter().flatten() {
+                    assert!(
+                        key.starts_with("kubernetes.io/config.") || rendered["metadata"]["annotations"][key] == *value
+                    );
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn kubeadms_control_plane_is_taken_over_with_new_flags_under_a_writing_client() {
     let flags = [
@@ -38,7 +66,8 @@ fn kubeadms_control_plane_is_taken_over_with_new_flags_under_a_writing_client() 
             let component = Component::named(NAMES[index]).applied_with(&[flags[index]]);
             // The guide's order.
             if component.name == "kube-apiserver" {
-                component.settles();
+                let behind_it = "nsenter --net=/run/netns/spo-control kubectl staticpod status kube-apiserver --server 10.231.0.11:6443";
+                sh(&format!("{behind_it} --timeout 10m")).says(0, &["Waiting for the API", "is Ready: 3 of 3"]);
             }
             component
         })

@@ -167,6 +167,14 @@ impl Lab {
         path
     }
 
+    /// Gives a user a ClusterRole, for as long as the test.
+    pub fn bind(&self, role: &str, user: &str) {
+        let binding = json!({"metadata": {"name": user}, "roleRef": {"kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "User", "name": user}]});
+        self.create(&format!("{}/clusterrolebindings", api::RBAC), binding);
+        eventually("the role holds", || super::sh(&format!("kubectl auth can-i get sps -A --as {user}")).code == 0);
+    }
+
     /// Refuses new pods of which `expression` is true, until the path that this gives is deleted.
     pub fn deny_pods(&self, name: &str, expression: &str, message: &str) -> String {
         let group = "/apis/admissionregistration.k8s.io/v1";

@@ -127,10 +127,13 @@ impl Set {
         template
     }
 
+    /// What a user would keep in a file.
+    pub fn as_written(&self) -> Value {
+        json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "StaticPodSet", "metadata": {"name": self.name}, "spec": self.spec})
+    }
+
     pub fn try_create(&self) -> Result<Value, String> {
-        let set = json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "StaticPodSet",
-            "metadata": {"name": self.name}, "spec": self.spec});
-        api::request("POST", api::SETS, &set)
+        api::request("POST", api::SETS, &self.as_written())
     }
 
     #[track_caller]

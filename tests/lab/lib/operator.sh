@@ -41,6 +41,13 @@ verb_install_operator_on_host() {
     '{components: [$component], replicas: [{name: "static-pod-operator", count: 1} | select($nodes == 1)]}')"
 }
 
+## install-with-helm [FLAG...] -- Install or upgrade deploy/helm, with the loaded image.
+verb_install_with_helm() {
+  [[ -f $LAB_DIR/images/operator.tar ]] || verb_load_operator
+  helm upgrade --install static-pod-operator "$REPOSITORY/deploy/helm" --namespace kube-system --wait \
+    --set "image.repository=$OPERATOR_IMAGE,image.tag=1" "$@" &>>"$LAB_DIR/log/helm.log" || fail "$(tail -n 3 "$LAB_DIR/log/helm.log")"
+}
+
 ## uninstall-operator -- Delete all of that, with the namespace and the CRDs.
 verb_uninstall_operator() {
   kubectl delete -k "$LAB_DIR/overlay" --ignore-not-found --timeout 120s >/dev/null

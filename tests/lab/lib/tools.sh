@@ -61,6 +61,37 @@ runtime_programs() {
   done
 }
 
+# conda-forge and Debian 12 have only etcd 3.4, which lacks /readyz. The machine's own apt lists are left alone.
+newer_etcd() {
+  local folder=$LAB_CACHE/etcd mirror apt
+  [[ ! -e $folder/complete ]] || return 0
+  refresh_apt
+  rm -rf "$folder"
+  mkdir -p "$folder/apt/partial"
+  # shellcheck disable=SC2016 # The field is apt's.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+  echo "deb [target=Packages signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$folder/apt/sources"
+  apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/apt/sources" -o Dir::Etc::SourceParts=/dev/null
+    -o "Dir::State::Lists=$folder/apt" -o "Dir::Cache=$folder/apt" -o APT::Get::List-Cleanup=0 -o APT::Sandbox::User=root)
+  (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download etcd-server)
+  dpkg --extract "$folder"/apt/etcd-server_*.deb "$folder/root"
+  rm -r "$folder/apt"
+  touch "$folder/complete"
+}
+
+# What the packaging is tested with. The wrappers bring the libraries that the machine lacks.
+ecosystem_programs() {
+  local folder=$LAB_CACHE/ecosystem program
+  conda_programs helm kubernetes-helm
+  debian_programs ecosystem docker-registry lua5.1 prometheus skopeo
+  mkdir -p "$folder/programs"
+  ln -sf "$LAB_CACHE/helm/bin/helm" "$folder/programs"
+  for program in docker-registry lua5.1 prometheus promtool skopeo; do
+    printf '#!/bin/sh\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$(libraries_of ecosystem)" "$folder/root/usr/bin/$program" |
+      install -m 755 /dev/stdin "$folder/programs/$program"
+  done
+}
+
 ## tools -- Fetch the lab's programs, unless they are there.
 verb_tools() {
   ((EUID == 0)) || fail "this needs root, to make namespaces and run kubelets. Run it with sudo."
@@ -69,5 +100,7 @@ verb_tools() {
   conda_programs common etcd openshift-cli
   runtime_programs
   debian_programs balancer haproxy keepalived
-  host_programs ip:iproute2 jq:jq openssl:openssl pgrep:procps socat:socat
+  newer_etcd
+  ecosystem_programs
+  host_programs ip:iproute2 jq:jq openssl:openssl pgrep:procps socat:socat script:bsdutils
 }

@@ -1,0 +1,1 @@
+../../../crds/clusteroperator/clusteroperators.yaml

@@ -1,0 +1,1 @@
+../../base/deployment.yaml

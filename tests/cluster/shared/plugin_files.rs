@@ -1,0 +1,126 @@
+//! The plugin's reading of files, held against kubectl, the API and real nodes.
+
+use std::fs;
+
+use crate::support::*;
+
+#[test]
+fn diff_foretells_the_order_with_a_readers_rights_and_render_the_files() {
+    let web = lab().set("foretell").rolled_out("v1");
+    let rule = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]});
+    web.lab.create(&format!("{}/clusterroles", api::RBAC), json!({"metadata": {"name": web.name}, "rules": [rule]}));
+    web.lab.bind(&web.name, &web.name);
+    let command = format!("kubectl staticpod diff -f - --as {}", web.name);
+    let diff = |file: &str| sh_with(&command, file);
+    diff(&web.as_written().to_string()).says(0, &["nothing would change"]);
+
+    let web =
+        web.with(json!({"strategy": {"maxUnavailable": 2, "skipNodes": ["node-1"]}, "renderedVolumes": ["config"]}));
+    let config = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "config", "namespace": web.name},
+        "data": {"page": "at $(node.ip)", "prelude": ""}});
+    let file = format!("{}\n{config}", web.as_written());
+    diff(&file).says(
+        1,
+        &[
+            "+at $(node.ip)",
+            "+  maxUnavailable: 2",
+            "  1. node-2 restarts\n  2. node-3 restarts\n",
+            "leaves node-1 behind",
+        ],
+    );
+
+    web.plugin("pause", "").ok();
+    sh_with("kubectl apply -f -", &file).ok();
+    diff(&file).says(0, &["Paused"]);
+    web.plugin("resume", "").ok();
+    web.followed().says(3, &[]);
+    assert_eq!(web.witness.outages().iter().map(|(node, ..)| *node).collect::<Vec<_>>(), [1, 2]);
+    let marker = web.status()["nodes"][2]["manifest"].take();
+    let files = sh_with("kubectl staticpod render - --node node-3 -o json", web.as_written()).json();
+    assert_eq!(files[1]["text"], "at 10.231.0.13");
+    for file in api::items(&files) {
+        let real = fs::read_to_string(on_node("node-3", &text(&file["path"])[1..])).unwrap();
+        assert_eq!(real.replace(text(&marker), "MARKER"), file["text"]);
+    }
+}
+
+#[test]
+fn imported_mirror_pods_are_adopted_and_each_serves_what_it_did() {
+    let (web, pages) = (lab().set("import"), ["red", "green", "blue"]);
+    NODES.iter().zip(pages).for_each(|(node, page)| web.write_manifest(node, &web.foreign_manifest(page)));
+    web.serves(pages);
+    web.count_restarts_from_now();
+    eventually("they have mirror pods", || NODES.iter().all(|node| api::get(&web.mirror_pod(node)).is_object()));
+
+    let set = sh(&format!("kubectl staticpod import --from-pods {0} -n {0}", web.name)).ok();
+    sh(&set.lines().filter_map(|line| line.strip_prefix("#   ")).collect::<Vec<_>>().join("\n")).ok();
+    sh_with("kubectl apply -f -", set.replace("\nspec:\n", "\nspec:\n  minReadySeconds: 1\n")).ok();
+
+    web.followed().ok();
+    assert_eq!((web.witness.pages(), web.restarts_per_node()), (pages.map(String::from).to_vec(), [1; 3]));
+    assert_eq!(web.witness.most_down_at_once(), 1);
+}
+
+#[test]
+fn scalars_are_read_and_written_as_kubectl_reads_them() {
+    let scalars = "yes, No, on, OFF, y, n, True, ~, null, 0644, 0o644, 0x1F, 0b11, 089, 1_000, 1e3, 1.0, 1.5, .5, +1, -0, 1:30, 2001-01-01, 1.2.3, 10.0.0.1, =, <<";
+    let as_text: Vec<_> = scalars.split(", ").collect();
+    let pod = format!(
+        "{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{containers: [{{name: a, image: a, args: {}}}],\n  odd: [{scalars}], keys: {{on: 1, 010: 2, 1.5: 3}}}}}}",
+        json!(as_text)
+    );
+    let kubectl =
+        |file: &str| sh_with("kubectl patch --local -f - --type merge -p '{}' -o json", format!("---\n{file}")).json();
+
+    let imported = sh_with("kubectl staticpod import -", &pod).ok();
+
+    assert_eq!(kubectl(&imported)["spec"]["template"]["spec"], kubectl(&pod)["spec"]);
+}
+
+#[test]
+fn lint_refuses_the_settings_that_the_api_refuses_and_no_other() {
+    let web = lab().set("lint");
+    let paths = ["/a/b.yaml", "/.a/b", "/a/.b", "/b", "a/b", "/a/../b", "/a//b", "/a/b c", "/a/-b"]
+        .map(|path| json!({"manifestPath": path}));
+    let amounts = [
+        json!(0),
+        json!(2),
+        json!("0%"),
+        json!("100%"),
+        json!("101%"),
+        json!("05%"),
+        json!("2"),
+        json!(-1),
+        json!(1.5),
+    ];
+    let others = [
+        json!({"strategy": {"localFallback": true, "onFailure": "Halt"}}),
+        json!({"strategy": {"group": ""}}),
+        json!({"revisionHistoryLimit": 101}),
+        json!({"driftPolicy": "Ignore"}),
+        json!({"pause": true}),
+        json!({"nodeSelector": {"app": "web"}}),
+    ];
+    for change in
+        paths.into_iter().chain(amounts.map(|amount| json!({"strategy": {"maxUnavailable": amount}}))).chain(others)
+    {
+        let mut set = web.as_written();
+        api::merge(&mut set["spec"], change.clone());
+        let verdict = api::request("POST", &format!("{}?dryRun=All&fieldValidation=Strict", api::SETS), &set);
+        let linted = sh_with("kubectl-staticpod lint -", set);
+        assert_eq!(linted.code, i32::from(verdict.is_err()), "{change}: {verdict:?} {linted:?}");
+    }
+}
+
+#[test]
+fn the_first_set_of_the_manual_works() {
+    let web = lab().set_named("web");
+    let file =
+        from_the_manual("docs/getting-started.md", "kind: StaticPodSet").replace("busybox:1.37", "localhost/busybox:1");
+    web.lab.afterwards(|| _ = api::delete("/api/v1/namespaces/kube-system/configmaps/web"));
+
+    sh_with("kubectl apply -f -", file.replace("minReadySeconds: 5", "minReadySeconds: 0")).ok();
+    web.followed().ok();
+
+    assert_eq!(web.lab.run(&["get", "node-2", "8000"]), "Hello from node-2");
+}
