@@ -8,6 +8,8 @@ verb_kubeadm() { verb_exec "$1" env -u KUBECONFIG PATH="$LAB_PATH" kubeadm "${@:
 logged_kubeadm() { verb_kubeadm "$@" &>>"$LAB_DIR/log/kubeadm.log"; }
 
 write_kubeadm_settings() {
+  local election="{name: leader-elect-lease-duration, value: $((15 * LAB_SLOWNESS))s},
+    {name: leader-elect-renew-deadline, value: $((10 * LAB_SLOWNESS))s}"
   mkdir -p "$LAB_DIR/kubeadm/patches"
   kubeadm token generate >"$LAB_DIR/kubeadm/token"
   kubeadm certs certificate-key >"$LAB_DIR/kubeadm/certificate-key"
@@ -30,7 +32,9 @@ apiServer:
   certSANs: [127.0.0.1, $VIRTUAL_IP]
 controllerManager:
   # The default folder would be made on the host's own disk.
-  extraArgs: [{name: flex-volume-plugin-dir, value: /var/lib/kubelet/volume-plugins}]
+  extraArgs: [{name: flex-volume-plugin-dir, value: /var/lib/kubelet/volume-plugins}, $election]
+scheduler:
+  extraArgs: [$election]
 etcd:
   local:
     imageTag: $(etcd_version)
@@ -42,6 +46,9 @@ apiVersion: kubeadm.k8s.io/v1beta4
 bootstrapTokens:
 - token: $(<"$LAB_DIR/kubeadm/token")
 certificateKey: "$(<"$LAB_DIR/kubeadm/certificate-key")"
+timeouts:
+  controlPlaneComponentHealthCheck: $((4 * LAB_SLOWNESS))m
+  kubernetesAPICall: $((LAB_SLOWNESS))m
 localAPIEndpoint:
   advertiseAddress: $(address_of node-1)
 patches:
