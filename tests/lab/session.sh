@@ -20,9 +20,10 @@ open_lab() { # UP_VERB [NODES [INSTALL_VERB]]
   lab "${3:-install-operator}"
 }
 
-# Sets CLUSTER_TESTS to the program that holds them. Optimised, it leaves an emulated lab more of the cores.
-build_cluster_tests() {
-  CLUSTER_TESTS=$(cargo test --locked --profile simulator --test cluster --no-run --message-format json-render-diagnostics |
+# Sets CLUSTER_TESTS to the program that holds them. Optimised, it leaves an emulated lab or a benchmark
+# more of the cores, but takes minutes longer to build.
+build_cluster_tests() { # [PROFILE]
+  CLUSTER_TESTS=$(cargo test --locked --profile "${1:-simulator}" --test cluster --no-run --message-format json-render-diagnostics |
     jq -r 'select(.target.name == "cluster") | .executable')
 }
 

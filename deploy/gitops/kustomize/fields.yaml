@@ -1,3 +1,4 @@
+# `images:` needs no entry: Kustomize looks in spec.template.spec of every kind.
 nameReference:
 - kind: ConfigMap
   version: v1
@@ -9,9 +10,6 @@ nameReference:
   fieldSpecs:
   - {kind: StaticPodSet, path: spec/template/spec/volumes/secret/secretName}
   - {kind: StaticPodSet, path: spec/template/spec/volumes/projected/sources/secret/name}
-images:
-- {kind: StaticPodSet, path: "spec/template/spec/containers[]/image"}
-- {kind: StaticPodSet, path: "spec/template/spec/initContainers[]/image"}
 # The pod must be in the namespace of its files.
 namespace:
 - {kind: StaticPodSet, path: spec/template/metadata/namespace, create: true}

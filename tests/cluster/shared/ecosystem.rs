@@ -9,12 +9,12 @@ use crate::support::*;
 fn prometheus_scrapes_the_operator_and_answers_every_query_of_the_dashboard() {
     let web = lab().set("metrics").on_one_node().with(json!({"nodeTimeoutSeconds": 15})).rolled_out("v1");
     let folder = tempfile::tempdir().unwrap();
-    let job = from_the_manual("docs/monitoring.md", "scrape_configs");
-    let job = job.replace(
-        "- role: endpoints",
-        &format!("- role: endpoints\n    kubeconfig_file: {}/control.conf", LAB_DIR.display()),
-    );
-    fs::write(folder.path().join("config"), format!("global: {{scrape_interval: 1s}}\n{job}")).unwrap();
+    // Debian builds Prometheus without its discovery for Kubernetes.
+    let service = api::get("/api/v1/namespaces/static-pod-operator/endpoints/static-pod-operator")["subsets"][0].take();
+    let target = |address: &Value| format!("{}:{}", text(&address["ip"]), service["ports"][0]["port"]);
+    let targets: Vec<_> = api::items(&service["addresses"]).iter().map(target).collect();
+    let job = json!({"job_name": "operator", "scrape_interval": "1s", "static_configs": [{"targets": targets}]});
+    fs::write(folder.path().join("config"), json!({"scrape_configs": [job]}).to_string()).unwrap();
     let inside = "exec nsenter --net=/run/netns/spo-control";
     let _server = start(
         &format!(
@@ -163,8 +163,11 @@ fn the_chart_makes_the_same_objects_as_kustomize() {
     let objects = |text: String| {
         let normal = |mut object: Value| {
             if object["kind"] == "CustomResourceDefinition" {
-                let ours = json!({"helm.sh/resource-policy": null, "argocd.argoproj.io/sync-options": null});
-                api::merge(&mut object, json!({"metadata": {"annotations": ours}}));
+                let annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+                let keeps = |key: &String| {
+                    ["helm.sh/resource-policy", "argocd.argoproj.io/sync-options"].contains(&key.as_str())
+                };
+                object["metadata"]["annotations"] = annotations.into_iter().filter(|(key, _)| !keeps(key)).collect();
             }
             object.to_string()
         };
@@ -180,7 +183,11 @@ fn the_chart_makes_the_same_objects_as_kustomize() {
         let theirs =
             objects(kustomized(&format!("resources: [static-pod-operator/deploy/{folder}]\n{image}\n{more}"), &[]));
         let ours = objects(sh(&format!("helm template any deploy/helm --set {values}")).ok());
-        assert!(ours.len() > 10 && ours == theirs, "{values}: {:#?}", ours.symmetric_difference(&theirs));
+        assert!(
+            ours.len() > 10 && ours == theirs,
+            "{values}: {:#?}",
+            Vec::from_iter(ours.symmetric_difference(&theirs))
+        );
     }
 }
 

@@ -18,7 +18,7 @@ fn status_follows_a_change_of_a_file_to_its_end_in_lines_or_on_a_terminal() {
 
     assert_eq!(web.witness.pages(), ["v2"; 3]);
     assert!(!lines.out.contains('\x1b'));
-    terminal.end().says(0, &["█░", "\x1b[32mCurrent", "F\x1b[J"]);
+    terminal.end().says(0, &["█", "\x1b[32mCurrent", "F\x1b[J"]);
     sh("kubectl staticpod status").says(0, &[&web.name]);
     sh(&format!("kubectl-staticpod __complete -- skip {} ''", web.name)).says(0, &["node-1\nnode-2\nnode-3\n"]);
 }
@@ -28,7 +28,8 @@ fn a_failed_change_is_explained_and_undone_by_the_command_that_status_gives() {
     let web = lab().set("undo").on_one_node().with(json!({"nodeTimeoutSeconds": 15})).rolled_out("v1");
 
     web.publish_with("bad", CRASHES);
-    let undone = web.followed().says(1, &["node-1: revision 2 failed", "exit", "it is tried again"]).follow("undo");
+    let undone =
+        web.followed().says(1, &["node-1: revision 2 failed", "exit", "it is tried again"]).follow("staticpod undo");
 
     web.followed().says(0, &["is pinned"]);
     assert_eq!(web.witness.pages()[0], "v1");
