@@ -12,9 +12,10 @@ fn status_follows_a_change_of_a_file_to_its_end_in_lines_or_on_a_terminal() {
 
     web.publish("v2");
     let terminal = start(&on_a_terminal, "");
-    let lines = web
-        .followed()
-        .says(0, &["node-2: Verifying, revision 1 -> 2\n", " UTC the ", "is Ready: 3 of 3 nodes at revision 2\n"]);
+    let lines = web.followed().says(
+        0,
+        &["node-2: Verifying, revision 1 -> 2\n", " UTC; then the ", "is Ready: 3 of 3 nodes at revision 2\n"],
+    );
 
     assert_eq!(web.witness.pages(), ["v2"; 3]);
     assert!(!lines.out.contains('\x1b'));
@@ -94,7 +95,7 @@ fn a_held_rollout_names_the_command_that_lets_it_go_on() {
 
     let frozen = web.freeze_installers("node-2");
     skipped.follow("unskip");
-    web.plugin("status", "--timeout 5s").says(4, &["node-2: waiting for its installer. At "]);
+    web.plugin("status", "--timeout 5s").says(4, &["node-2: waiting for its installer\n  Until "]);
     assert_eq!(web.plugin("status", "--watch=false -o json").says(4, &[]).json()["nodes"][1]["state"], "Installing");
     drop(frozen);
     web.followed().ok();

@@ -91,13 +91,16 @@ fn revisions(row: &Row) -> String {
 }
 
 fn wait(wait: &Wait, now: Option<Time>) -> Vec<Line> {
-    let mut text = wait.node.as_ref().map_or(wait.what.clone(), |node| format!("{node}: {}", wait.what));
+    let text = wait.node.as_ref().map_or(wait.what.clone(), |node| format!("{node}: {}", wait.what));
+    let mut lines = output::paragraph(Tone::Plain, &text);
     if let Some((until, then)) = wait.until.zip(wait.then) {
         let clock = String::from(until);
-        let left = now.map(|now| format!(" (in {})", output::span(now, until))).unwrap_or_default();
-        text += &format!(". At {} UTC{left} {then}.", clock.get(11..19).unwrap_or(&clock));
+        let left = now.map(|now| format!(" ({} left)", output::span(now, until))).unwrap_or_default();
+        lines.push(Line::new(
+            Tone::Plain,
+            &format!("  Until {} UTC{left}; then {then}.", clock.get(11..19).unwrap_or(&clock)),
+        ));
     }
-    let mut lines = output::paragraph(Tone::Plain, &text);
     lines.extend((!wait.commands.is_empty()).then(|| Line::new(Tone::Plain, "  To get past it:")));
     lines.extend(wait.commands.iter().map(|command| output::command(command)));
     lines
