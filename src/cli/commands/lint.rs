@@ -61,9 +61,9 @@ fn line(finding: &Finding) -> Line {
 fn check(set: &StaticPodSet, objects: &Objects) -> Vec<(Severity, String)> {
     let (mut found, mut available) = (Vec::new(), objects.inputs_in(set.pod_namespace()));
     for (source, keys) in revision::stand_ins(&set.spec.template).unwrap_or_default() {
-        if !available.contains_key(&source) {
+        available.entry(source).or_insert_with_key(|source| {
             let (field, wanted) = ("spec.template.spec.volumes", set.pod_namespace());
-            found.push(match objects.inputs.iter().find(|(_, inputs)| inputs.contains_key(&source)) {
+            found.push(match objects.inputs.iter().find(|(_, inputs)| inputs.contains_key(source)) {
                 Some((other, _)) => (
                     Severity::Warning,
                     format!("{field}: {source} is in namespace {other}, and the pod in {wanted}; move it there"),
@@ -72,8 +72,8 @@ fn check(set: &StaticPodSet, objects: &Objects) -> Vec<(Severity, String)> {
                     (Severity::Note, format!("{field}: {source} is not in these files, so its keys are not checked"))
                 }
             });
-            available.insert(source, keys);
-        }
+            keys
+        });
     }
     let mut unpinned = set.clone();
     unpinned.spec.pinned_revision = None;

@@ -103,6 +103,7 @@ fn wait(wait: &Wait, now: Option<Time>) -> Vec<Line> {
     }
     lines.extend((!wait.commands.is_empty()).then(|| Line::new(Tone::Plain, "  To get past it:")));
     lines.extend(wait.commands.iter().map(|command| output::command(command)));
+    lines.extend(wait.caution.map(|caution| Line::new(Tone::Wary, &format!("  {caution}"))));
     lines
 }
 

@@ -49,6 +49,7 @@ pub struct Wait {
     pub then: Option<&'static str>,
     /// Each would get past it.
     pub commands: Vec<String>,
+    pub caution: Option<&'static str>,
 }
 
 impl Wait {
@@ -182,7 +183,6 @@ impl Reading<'_> {
     }
 
     fn of_node(&self, node: &NodeStatus, state: NodeState) -> Vec<Wait> {
-        let skip = self.command("skip", &format!(" {}", node.name));
         let failure = node.failure.as_ref().filter(|failure| !failure.cause.message.is_empty()).map(|failure| {
             let commands = self.undo().into_iter().chain([self.command("retry", "")]);
             Wait::new(format!("revision {} failed: {}", failure.revision, failure.cause), commands)
@@ -192,34 +192,36 @@ impl Reading<'_> {
             _ if state == NodeState::Skipped => {
                 [None, Some(Wait::new("it is skipped", [self.command("unskip", &format!(" {}", node.name))]))]
             }
-            (Some(problem), _) => [failure, Some(self.of_problem(&node.name, problem, skip))],
-            (None, Some(attempt)) if state.is_work() => [failure, Some(self.of_attempt(attempt, state, skip))],
+            (Some(problem), _) => [failure, Some(self.of_problem(&node.name, problem))],
+            (None, Some(attempt)) if state.is_work() => [failure, Some(self.of_attempt(attempt, state))],
             _ if state == NodeState::Pulling => {
-                [failure, Some(Wait::new("pulling the new images, while the old pod runs on", [skip]))]
+                [failure, Some(Wait::new("pulling the new images, while the old pod runs on", self.undo()))]
             }
             _ => [failure, None],
         };
         waits.into_iter().flatten().map(|wait| Wait { node: Some(node.name.clone()), ..wait }).collect()
     }
 
-    fn of_attempt(&self, attempt: &Attempt, state: NodeState, skip: String) -> Wait {
+    /// It never suggests a skip: the node is likely down, and the next would go with it.
+    fn of_attempt(&self, attempt: &Attempt, state: NodeState) -> Wait {
+        let going_back = state == NodeState::RollingBack;
+        let undo = self.undo().filter(|_| !going_back);
         let (patience, proof) = (seconds(self.set.spec.node_timeout_seconds), self.set.spec.min_ready_seconds);
         match &attempt.phase {
             Phase::Installing { errand, .. } => {
-                Wait::new("waiting for its installer", [skip]).until(errand.launched + patience, "a new one is made")
+                Wait::new("waiting for its installer", undo).until(errand.launched + patience, "a new one is made")
             }
             Phase::Verifying { steady: Some(steady), .. } if attempt.live.is_none() => {
                 Wait::new("the pod is Ready, and must stay so", [])
                     .until(steady.since + seconds(proof), "the node is done")
             }
             Phase::Verifying { since, .. } => {
-                let going_back = state == NodeState::RollingBack;
                 let what = if attempt.live.is_some() {
                     "the pod must stay Ready with its new files"
                 } else {
                     "waiting for the pod to be Ready"
                 };
-                Wait::new(what, self.undo().filter(|_| !going_back).or(Some(skip))).until(
+                Wait::new(what, undo).until(
                     *since + patience + seconds(attempt.grace),
                     if going_back { "the node counts as down" } else { "the change fails" },
                 )
@@ -227,27 +229,56 @@ impl Reading<'_> {
         }
     }
 
-    fn of_problem(&self, node: &str, problem: &Problem, skip: String) -> Wait {
+    fn of_problem(&self, node: &str, problem: &Problem) -> Wait {
         let request = |verb| Some(self.command(verb, &format!(" --node {node}")));
-        let (remedy, skip) = match problem.cause.reason {
-            Reason::ImagePullFailed => (self.undo(), request("retry")),
+        let reason = problem.cause.reason;
+        let remedies = match reason {
+            Reason::ImagePullFailed => vec![self.undo(), request("retry")],
             Reason::InstallerDenied
             | Reason::InstallerFailed
             | Reason::InstallerDisappearing
             | Reason::InstallerStuck
             | Reason::MirrorPodMissing
             | Reason::DuplicateManifest
-            | Reason::NodeHeld => (request("retry"), Some(skip)),
-            Reason::PodNotReady => (request("restart"), Some(skip)),
-            Reason::ManifestDrifted => (request("overwrite"), Some(skip)),
-            Reason::NodeCordoned => (Some(format!("kubectl uncordon {node}{}", self.flags)), Some(skip)),
-            Reason::GroupBlocked => (None, None),
-            _ => (None, Some(skip)),
+            | Reason::NodeHeld => vec![request("retry")],
+            Reason::PodNotReady => vec![request("restart")],
+            Reason::ManifestDrifted => vec![request("overwrite")],
+            Reason::NodeCordoned => vec![Some(format!("kubectl uncordon {node}{}", self.flags))],
+            _ => Vec::new(),
         };
-        let wait = Wait::new(&problem.cause.message, remedy.into_iter().chain(skip));
+        let mut wait = Wait::new(&problem.cause.message, remedies.into_iter().flatten());
+        if !matches!(reason, Reason::ImagePullFailed | Reason::GroupBlocked) {
+            wait.commands.push(self.command("skip", &format!(" {node}")));
+            wait.caution = Some("A skip lets one more node go down, which a quorum may not survive.");
+        }
         match self.status.is(ConditionType::Degraded) {
             true => wait,
             false => wait.until(problem.degrades_at(&self.set.spec), "the set is Degraded"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn wait_for(mut node: Value) -> Wait {
+        (node["name"], node["uid"]) = (json!("a"), json!("1"));
+        let set = json!({"metadata": {"name": "etcd", "generation": 1}, "spec": {"nodeSelector": {}, "template": {}},
+            "status": {"observedGeneration": 1, "latestRevision": 1, "nodes": [node]}});
+        View::of(&serde_json::from_value(set).unwrap(), " --context c").waits.remove(0)
+    }
+
+    #[test]
+    fn a_skip_is_suggested_only_for_a_fault_and_with_a_caution() {
+        let since = Time(0);
+        let updating =
+            wait_for(json!({"attempt": {"phase": "Verifying", "since": since, "claimed": true, "grace": 30}}));
+        assert_eq!((updating.commands.len(), updating.until), (0, Some(since + seconds(330))));
+
+        let down = wait_for(json!({"problem": {"reason": "NodeNotReady", "message": "", "since": since}}));
+        assert_eq!(down.commands, ["kubectl staticpod skip etcd a --context c"]);
+        assert_eq!((down.caution.is_some(), down.until), (true, Some(since + seconds(600))));
     }
 }
