@@ -22,13 +22,13 @@ open_lab() { # UP_VERB [NODES [INSTALL_VERB]]
 
 # Sets CLUSTER_TESTS to the program that holds them. Optimised, it leaves an emulated lab or a benchmark
 # more of the cores, but takes minutes longer to build.
-build_cluster_tests() { # [PROFILE]
-  CLUSTER_TESTS=$(cargo test --locked --profile "${1:-simulator}" --test cluster --no-run --message-format json-render-diagnostics |
+build_cluster_tests() { # PROFILE
+  CLUSTER_TESTS=$(cargo test --locked --profile "$1" --test cluster --no-run --message-format json-render-diagnostics |
     jq -r 'select(.target.name == "cluster") | .executable')
 }
 
 run_on_its_own_lab() { # TEST UP_VERB [COMMAND THAT RUNS IT...]
   prepare
-  build_cluster_tests
+  build_cluster_tests simulator
   "${@:3}" tests/lab/run-tests "$CLUSTER_TESTS" "$2" "--nocapture $1"
 }
