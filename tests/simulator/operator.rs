@@ -66,8 +66,12 @@ impl Operator {
 
 impl World {
     pub fn plan(&self, operator: usize, set: &StaticPodSet, cluster: &Cluster) -> Plan {
+        rollout::plan(&self.observation(operator, set, cluster), self.now)
+    }
+
+    pub fn observation<'a>(&'a self, operator: usize, set: &'a StaticPodSet, cluster: &'a Cluster) -> Observation<'a> {
         let refusal = || Cause::new(Reason::InputMissing, "ConfigMap www is missing");
-        let observation = Observation {
+        Observation {
             set,
             wanted: if self.spec_is_refused { Err(refusal()) } else { Ok(CATALOGUE[self.wanted].revision.clone()) },
             live: self.pair.map(|index| PAIRS[index].clone()),
@@ -83,8 +87,7 @@ impl World {
             denied: &self.operators[operator].denied,
             watching_since: self.operators[operator].watching_since,
             entropy: self.serial << 4,
-        };
-        rollout::plan(&observation, self.now)
+        }
     }
 
     pub fn reconcile(&mut self, operator: usize, mishap: Mishap) -> Verdict {

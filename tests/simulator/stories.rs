@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 mod failures;
 mod fallback;
+mod forecast;
 mod guards;
 mod interruptions;
 mod live;

@@ -87,8 +87,9 @@ ecosystem_programs() {
   mkdir -p "$folder/programs"
   ln -sf "$LAB_CACHE/helm/bin/helm" "$folder/programs"
   for program in docker-registry lua5.1 prometheus promtool skopeo; do
-    printf '#!/bin/sh\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$(libraries_of ecosystem)" "$folder/root/usr/bin/$program" |
-      install -m 755 /dev/stdin "$folder/programs/$program"
+    printf '#!/bin/sh\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$(libraries_of ecosystem)" "$folder/root/usr/bin/$program" \
+      >"$folder/programs/$program"
+    chmod +x "$folder/programs/$program"
   done
 }
 
