@@ -18,6 +18,7 @@ use kube::{
     api::{DynamicObject, Patch, PatchParams},
 };
 use serde_json::Value;
+use std::sync::Arc;
 
 pub struct Remote {
     pub client: Client,
@@ -35,12 +36,11 @@ pub fn set_name(text: &str) -> std::result::Result<String, String> {
     if names::is_dns_label(name) { Ok(name.into()) } else { Err("a set's name is a DNS label".into()) }
 }
 
-/// Its status is always there.
 pub fn readable(object: DynamicObject) -> Result<StaticPodSet> {
     let (name, has_status) = (object.name_any(), !object.data["status"].is_null());
     let set = SetView::of(object).set.ok().filter(|set| set.status.is_some() || !has_status);
     let set = set.ok_or_else(|| format!("this release cannot read the set {name}; upgrade the plugin"))?;
-    Ok(StaticPodSet { status: set.status.clone().or_else(|| Some(Status::unobserved())), ..(*set).clone() })
+    Ok(Arc::unwrap_or_clone(set))
 }
 
 pub fn status_of(set: &StaticPodSet) -> Status {

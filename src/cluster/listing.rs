@@ -31,6 +31,11 @@ pub fn sets(client: &Client) -> Api<DynamicObject> {
     Api::all_with(client.clone(), &ApiResource::erase::<StaticPodSet>(&()))
 }
 
+/// Untyped, to keep the fields that are newer than our bindings.
+pub fn pods_in(client: &Client, namespace: &str) -> Api<DynamicObject> {
+    Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<Pod>(&()))
+}
+
 pub async fn live(client: &Client, ours: &str, set: &StaticPodSet) -> Result<(Cluster, Vec<Peer>, Horizon)> {
     let peers = live_peers(client, set).await?;
     let (all, of_set) =

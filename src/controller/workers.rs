@@ -3,7 +3,10 @@
 use super::{Context, Options, pods};
 use crate::{
     api::{StaticPodSet, names},
-    cluster::client::{Error, Result, ask, ask_unless, post},
+    cluster::{
+        client::{Error, Result, ask, ask_unless, post},
+        listing::pods_in,
+    },
     rollout::Action,
 };
 use k8s_openapi::api::core::v1::{LocalObjectReference, Pod};
@@ -62,12 +65,8 @@ pub(super) fn owned_by(set: &StaticPodSet, name: &str, component: &str) -> Objec
     }
 }
 
-fn pods_in(context: &Context, namespace: &str) -> Api<DynamicObject> {
-    Api::namespaced_with(context.client.clone(), namespace, &ApiResource::erase::<Pod>(&()))
-}
-
 pub(super) async fn delete(context: &Context, pod: &str) -> Result<()> {
-    ask_unless(404, pods_in(context, &context.namespace).delete(pod, &Default::default())).await.map(drop)
+    ask_unless(404, pods_in(&context.client, &context.namespace).delete(pod, &Default::default())).await.map(drop)
 }
 
 pub(super) async fn create(context: &Context, metadata: ObjectMeta, spec: Value) -> Result<()> {
@@ -75,12 +74,14 @@ pub(super) async fn create(context: &Context, metadata: ObjectMeta, spec: Value)
         metadata,
         ..DynamicObject::new("", &ApiResource::erase::<Pod>(&())).data(json!({"spec": spec}))
     };
-    ask_unless(409, pods_in(context, &context.namespace).create(&post(), &pod)).await.map(drop)
+    ask_unless(409, pods_in(&context.client, &context.namespace).create(&post(), &pod)).await.map(drop)
 }
 
 pub(super) async fn patch_metadata(context: &Context, namespace: &str, pod: &str, metadata: Value) -> Result<()> {
     let patch = Patch::Merge(json!({"metadata": metadata}));
-    ask_unless(404, pods_in(context, namespace).patch_metadata(pod, &Default::default(), &patch)).await.map(drop)
+    ask_unless(404, pods_in(&context.client, namespace).patch_metadata(pod, &Default::default(), &patch))
+        .await
+        .map(drop)
 }
 
 /// Changes a pod harmlessly, so that whatever watches it looks again.

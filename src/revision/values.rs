@@ -92,7 +92,7 @@ pub(super) fn substitute_in(tree: &mut Value, values: &Values) {
         Value::Array(items) => {
             // Only an optional value can be unset here. Alone in an item, it takes the item with it.
             let is_unset = |text: &str| matches!(pieces(text)[..], [Piece::Text(""), Piece::Reference(expression), Piece::Text("")] if !values.contains_key(expression));
-            items.retain(|item| !item.as_str().is_some_and(is_unset));
+            items.retain(|item| !item.as_str().is_some_and(|text| text.starts_with(OPENING) && is_unset(text)));
             items.iter_mut().for_each(|item| substitute_in(item, values));
         }
         Value::Object(fields) => fields.values_mut().for_each(|field| substitute_in(field, values)),
@@ -120,7 +120,7 @@ impl Facts {
         Ok(())
     }
 
-    fn value(&self, expression: &str) -> Option<String> {
+    pub fn value(&self, expression: &str) -> Option<String> {
         match expression {
             "name" => Some(self.name.clone()),
             "ip" => self.ip.clone(),

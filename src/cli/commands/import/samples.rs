@@ -9,14 +9,11 @@ use crate::{
         input::{self, Severity},
         output,
     },
-    cluster::{client::ask, views},
+    cluster::{client::ask, listing::pods_in, views},
     revision::Facts,
 };
-use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject},
-};
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
 use serde_json::{Value, json};
 use std::{collections::BTreeSet, path::Path};
 
@@ -115,9 +112,8 @@ pub fn of_files(arguments: &[String]) -> Result<Vec<Sample>> {
 pub async fn of_mirror_pods(name: &str, connection: &Connection) -> Result<(Vec<Sample>, bool)> {
     let (client, namespace) =
         (connection.client().await?, connection.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE));
-    // Untyped, to keep the fields that are newer than our bindings.
-    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &ApiResource::erase::<Pod>(&()));
-    let pods: Vec<_> = ask(api.list(&Default::default())).await?.iter().map(|pod| json!(pod)).collect();
+    let pods: Vec<_> =
+        ask(pods_in(&client, namespace).list(&Default::default())).await?.iter().map(|pod| json!(pod)).collect();
     let (mut samples, mut is_control_plane) = (Vec::new(), true);
     for node in ask(Api::<Node>::all(client).list(&Default::default())).await? {
         let node = Facts { annotations: Default::default(), ..views::node(node).facts };

@@ -168,14 +168,11 @@ fn keyed<'a>(list: &[&'a str]) -> Vec<((&'a str, usize), &'a str)> {
 }
 
 fn with_known_values(text: &str, node: &Facts) -> String {
-    let host = node.ip.as_ref().map(|ip| if ip.contains(':') { format!("[{ip}]") } else { ip.clone() });
     let mut text = literally(text);
     // Before a port, an IPv6 address would need its brackets.
-    for (value, name, port) in
-        [(host.as_ref(), "host", true), (node.ip.as_ref(), "ip", false), (Some(&node.name), "name", false)]
-    {
-        let Some(value) = value.filter(|value| !value.is_empty()) else { continue };
-        let starts: Vec<_> = text.match_indices(value).map(|(start, _)| start).collect();
+    for (name, port) in [("host", true), ("ip", false), ("name", false)] {
+        let Some(value) = node.value(name).filter(|value| !value.is_empty()) else { continue };
+        let starts: Vec<_> = text.match_indices(&value).map(|(start, _)| start).collect();
         for start in starts.into_iter().rev() {
             let (before, after) = (&text[..start], &text[start + value.len()..]);
             let apart = !before.ends_with(|c: char| c.is_alphanumeric() || "$.(".contains(c))
