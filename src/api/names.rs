@@ -28,6 +28,7 @@ pub const CONFIG_HASH: &str = "kubernetes.io/config.hash";
 /// Stands where a digest would, for a manifest that someone else wrote.
 pub const ADOPTED: &str = "adopted";
 
+pub const REQUESTS: [&str; 3] = ["restart", "retry", "overwrite"];
 pub const MAX_REQUEST_BYTES: usize = 4096;
 
 /// The annotation that carries a `restart`, `retry` or `overwrite` request.

@@ -1,11 +1,12 @@
 //! What a user writes. The doc comments here become `kubectl explain` and the field reference.
 
-use super::{Status, names};
+use super::{Cause, Reason, Status, names};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::CustomResource;
+use kube::{CustomResource, core::Selector};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::sync::LazyLock;
 
 /// The static pod to run, the nodes to run it on, and how to change it safely.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -201,6 +202,11 @@ pub fn template_namespace(template: &Value) -> &str {
 }
 
 impl Spec {
+    pub fn selector(&self) -> Result<Selector, Cause> {
+        Selector::try_from(self.node_selector.clone())
+            .map_err(|error| Cause::new(Reason::InvalidSpec, format!("spec.nodeSelector: {error}")))
+    }
+
     pub fn adopts(&self) -> bool {
         self.existing_manifest != ExistingManifest::Refuse
     }
@@ -219,14 +225,19 @@ impl StaticPodSet {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
 
+    /// Its status, which is empty until the operator has seen it.
+    pub fn known(&self) -> &Status {
+        static UNOBSERVED: LazyLock<Status> = LazyLock::new(Status::unobserved);
+        self.status.as_ref().unwrap_or(&UNOBSERVED)
+    }
+
     pub fn pod_namespace(&self) -> &str {
         template_namespace(&self.spec.template)
     }
 
     /// Its annotation holds a request of this kind that the operator has yet to accept.
     pub fn unread_request(&self, kind: &str) -> bool {
-        let accepted =
-            self.status.as_ref().and_then(|status| status.requests.get(kind)).map(|request| &request.accepted);
+        let accepted = self.known().requests.get(kind).map(|request| &request.accepted);
         let token = self.metadata.annotations.as_ref().and_then(|annotations| annotations.get(&names::request(kind)));
         token.is_some_and(|token| token.len() <= names::MAX_REQUEST_BYTES && Some(token) != accepted)
     }

@@ -257,7 +257,14 @@ impl Status {
         self.revisions.iter().map(|entry| &entry.name).chain(self.live_in_use())
     }
 
-    pub fn live_in_use(&self) -> impl Iterator<Item = &String> {
+    /// Those of them that the planner reads.
+    pub fn stored_in_use(&self) -> impl Iterator<Item = &String> {
+        let in_use = self.revisions_in_use();
+        let revisions = self.revisions.iter().filter(move |entry| in_use.contains(&entry.number));
+        revisions.map(|entry| &entry.name).chain(self.live_in_use())
+    }
+
+    fn live_in_use(&self) -> impl Iterator<Item = &String> {
         self.live.iter().flat_map(|live| live.stable.iter().chain([&live.latest]))
     }
 

@@ -174,5 +174,8 @@ fn pick<'a, T: Clone + Default + 'a>(
 
 /// One word for a shell.
 pub fn quoted(word: &str) -> String {
+    if word.contains(super::output::steers) {
+        return format!("$'{}'", word.as_bytes().escape_ascii());
+    }
     shlex::try_quote(word).map_or_else(|_| "''".into(), String::from)
 }

@@ -26,9 +26,11 @@ pub enum Tone {
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Line(String);
 
+pub fn steers(c: char) -> bool {
+    (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 fn harmless(text: &str) -> String {
-    let steers =
-        |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().flat_map(|c| if steers(c) { c.escape_default().collect() } else { vec![c] }).collect()
 }
 
@@ -115,7 +117,12 @@ pub fn note(text: &str) {
     _ = writeln!(io::stderr(), "{}", text.lines().map(harmless).collect::<Vec<_>>().join("\n"));
 }
 
-pub fn write(text: &str) -> Result<()> {
+/// Neither wrapped nor coloured.
+pub fn plain(text: &str) -> Result<()> {
+    print(text.lines().map(|line| Line::new(Tone::Plain, line)))
+}
+
+fn write(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
     Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
 }
@@ -128,10 +135,15 @@ pub fn yaml(data: &impl Serialize) -> Result<String> {
 
 impl Format {
     pub fn print(self, data: &impl Serialize) -> Result<()> {
-        match self {
-            Self::Json => write(&format!("{:#}\n", serde_json::json!(data))),
-            Self::Yaml => write(&yaml(data)?),
+        let is_safe = |c: char| c == '\n' || !steers(c);
+        if self == Self::Yaml
+            && let Some(text) = Some(yaml(data)?).filter(|text| text.chars().all(is_safe))
+        {
+            return write(&text);
         }
+        // JSON is YAML too, and can escape any character of any string.
+        let escaped = |c: char| if is_safe(c) { c.into() } else { format!("\\u{:04x}", u32::from(c)) };
+        write(&format!("{:#}\n", serde_json::json!(data)).chars().map(escaped).collect::<String>())
     }
 }
 

@@ -5,7 +5,7 @@ use super::{
     ending::{Result, Trouble, refuse},
 };
 use crate::{
-    api::{RevisionEntry, StaticPodSet, Status, names},
+    api::{RevisionEntry, StaticPodSet, names},
     cluster::{
         client::{self, ask},
         files, listing,
@@ -41,10 +41,6 @@ pub fn readable(object: DynamicObject) -> Result<StaticPodSet> {
     let set = SetView::of(object).set.ok().filter(|set| set.status.is_some() || !has_status);
     let set = set.ok_or_else(|| format!("this release cannot read the set {name}; upgrade the plugin"))?;
     Ok(Arc::unwrap_or_clone(set))
-}
-
-pub fn status_of(set: &StaticPodSet) -> Status {
-    set.status.clone().unwrap_or_else(Status::unobserved)
 }
 
 /// By its number or its name.

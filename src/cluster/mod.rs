@@ -4,4 +4,5 @@ pub mod client;
 pub mod files;
 pub mod kubelet_words;
 pub mod listing;
+pub mod unparsed;
 pub mod views;

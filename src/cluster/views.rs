@@ -1,6 +1,6 @@
 //! Cuts API objects down to what the planner reads.
 
-use super::kubelet_words as words;
+use super::{kubelet_words as words, unparsed};
 use crate::{
     api::{ClusterOperator, OperatorStatus, Report, StaticPodSet, Time, names},
     revision::Facts,
@@ -119,7 +119,9 @@ pub struct GuardView {
 
 impl PodView {
     /// `None` for all the pods that are nothing to us.
-    pub fn of(pod: &Pod) -> Option<Self> {
+    pub fn of(pod: unparsed::Pod) -> Option<Self> {
+        let may_be_ours = pod.annotations().contains_key(names::MIRROR) || pod.labels().contains_key(names::SET);
+        let pod = &may_be_ours.then(|| pod.parse())??;
         let unreported = PodStatus::default();
         let status = pod.status.as_ref().unwrap_or(&unreported);
         let deleting = pod.metadata.deletion_timestamp.is_some();

@@ -9,13 +9,12 @@ use crate::{
         views::key,
     },
     revision::Revision,
-    rollout::Cluster,
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Resource,
     api::{PostParams, Request},
-    core::{Selector, SelectorExt},
+    core::SelectorExt,
 };
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -36,13 +35,7 @@ pub(super) struct Verdict {
 pub(super) struct Admission(Option<((String, Option<String>), Verdict)>);
 
 impl Admission {
-    pub async fn judge(
-        &mut self,
-        context: &Context,
-        set: &StaticPodSet,
-        revision: &Revision,
-        cluster: &Cluster,
-    ) -> Result<Verdict> {
+    pub async fn judge(&mut self, context: &Context, set: &StaticPodSet, revision: &Revision) -> Result<Verdict> {
         let namespace =
             context.shared.lock().namespaces.rows.get(&key("", set.pod_namespace())).map(|stamp| stamp.version.clone());
         let subject = (revision.name.clone(), namespace);
@@ -52,7 +45,7 @@ impl Admission {
             {
                 verdict.clone()
             }
-            _ => match sample(set, revision, cluster) {
+            _ => match sample(context, set, revision) {
                 Some(pod) => self.0.insert((subject, dry_run(context, set.pod_namespace(), &pod).await?)).1.clone(),
                 None => Verdict::default(),
             },
@@ -69,9 +62,9 @@ impl Admission {
 }
 
 /// The mirror pod of the first selected node that can have the revision.
-fn sample(set: &StaticPodSet, revision: &Revision, cluster: &Cluster) -> Option<Value> {
-    let selector = Selector::try_from(set.spec.node_selector.clone()).ok()?;
-    let mut selected = cluster.nodes.iter().map(|node| &node.facts).filter(|node| selector.matches(&node.labels));
+fn sample(context: &Context, set: &StaticPodSet, revision: &Revision) -> Option<Value> {
+    let (selector, cache) = (set.spec.selector().ok()?, context.shared.lock());
+    let mut selected = cache.nodes.rows.values().map(|node| &node.facts).filter(|node| selector.matches(&node.labels));
     let (node, content) = selected.find_map(|node| Some((node, revision.content_for(node).ok()?)))?;
     let mut pod = revision.blueprint.pod(&content.digest, &content.values);
     pod["metadata"]["annotations"][names::MIRROR] = json!("dry-run");

@@ -1,6 +1,6 @@
 //! What the watches have seen, cut down to what we use, and the means to wake whom it concerns.
 
-use super::metrics::Metrics;
+use super::tallies::Tallies;
 use crate::{
     api::Time,
     cluster::{
@@ -61,7 +61,7 @@ pub(super) struct Cache {
     pub interests: BTreeMap<String, BTreeSet<Key>>,
     /// The sets to look at again.
     pub stirred: BTreeSet<String>,
-    pub metrics: Metrics,
+    pub tallies: Tallies,
 }
 
 impl Cache {

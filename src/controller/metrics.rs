@@ -1,50 +1,13 @@
 //! The metrics. A label is a set's name or one of a few fixed words, and a set's series end with it.
 
-use super::cache::Cache;
-use crate::{
-    api::{NodeState, Truth},
-    rollout::Event,
-};
+use super::{cache::Cache, tallies::COUNTERS};
+use crate::api::{NodeState, Truth};
 use prometheus_client::{
     encoding::text::encode,
-    metrics::{
-        counter::Counter,
-        family::Family,
-        gauge::Gauge,
-        histogram::{Histogram, exponential_buckets},
-    },
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
-use std::{collections::BTreeMap, fmt};
-
-/// Each counter's name, its help, and the reasons of the events that it counts.
-const COUNTERS: [(&str, &str, &[&str]); 4] = [
-    ("rollouts_started", "Revisions created", &["RevisionCreated"]),
-    ("rollouts_completed", "Revisions that reached every node", &["RolloutComplete"]),
-    ("rollbacks", "Times that a node went back to earlier files", &["RollingBack", "FellBack", "LiveUpdateFailed"]),
-    ("installers_recreated", "Installers created again after they had disappeared", &["InstallerRecreated"]),
-];
-
-pub(super) struct Metrics {
-    pub tallies: BTreeMap<String, [u64; COUNTERS.len()]>,
-    pub reconciles: Histogram,
-    pub errors: Counter,
-}
-
-impl Default for Metrics {
-    fn default() -> Self {
-        let reconciles = Histogram::new(exponential_buckets(0.001, 4.0, 8));
-        Self { tallies: BTreeMap::new(), reconciles, errors: Counter::default() }
-    }
-}
-
-impl Metrics {
-    pub fn count(&mut self, set: &str, event: &Event) {
-        for (tally, (.., reasons)) in self.tallies.entry(set.into()).or_default().iter_mut().zip(COUNTERS) {
-            *tally += u64::from(reasons.contains(&event.reason.as_str()));
-        }
-    }
-}
+use std::fmt;
 
 type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 
@@ -66,8 +29,7 @@ pub(super) fn page(cache: &Cache) -> Result<String, fmt::Error> {
             let count = states.iter().filter(|each| **each == state).count();
             nodes.get_or_create(&vec![name(), ("state", format!("{state:?}"))]).set(count as i64);
         }
-        for (counter, tally) in counters.iter().zip(cache.metrics.tallies.get(set.name()).copied().unwrap_or_default())
-        {
+        for (counter, tally) in counters.iter().zip(cache.tallies.by_set.get(set.name()).copied().unwrap_or_default()) {
             counter.get_or_create(&vec![name()]).inc_by(tally);
         }
     }
@@ -82,9 +44,9 @@ pub(super) fn page(cache: &Cache) -> Result<String, fmt::Error> {
     registry.register(
         "reconcile_duration_seconds",
         "The time of one pass over one set",
-        cache.metrics.reconciles.clone(),
+        cache.tallies.reconciles.clone(),
     );
-    registry.register("reconcile_errors", "Passes that the API cut short", cache.metrics.errors.clone());
+    registry.register("reconcile_errors", "Passes that the API cut short", cache.tallies.errors.clone());
     let mut page = String::new();
     encode(&mut page, &registry).map(|()| page)
 }

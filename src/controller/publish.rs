@@ -27,7 +27,7 @@ const MAX_EVENTS_PER_PASS: usize = 20;
 pub(super) fn events(context: &Context, set: &StaticPodSet, mut events: Vec<rollout::Event>) {
     for event in &events {
         tracing::info!(reason = event.reason, "{}", event.message);
-        context.shared.lock().metrics.count(set.name(), event);
+        context.shared.lock().tallies.count(set.name(), event);
     }
     if events.len() > MAX_EVENTS_PER_PASS {
         events.sort_by_key(|event| !event.warning);

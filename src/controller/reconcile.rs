@@ -1,48 +1,36 @@
 //! One set's loop: observe, plan, write the status by compare-and-swap, and only then act.
 
 use super::{
-    Context,
-    admission::Admission,
-    entropy, guards, observe, publish,
-    store::{self, Store},
-    wanted::Resolver,
-    workers,
+    Context, guards,
+    planning::{Outlook, Planner},
+    publish, store, workers,
 };
 use crate::{
-    api::{Phase, Reason, Removal, StaticPodSet, Status, Time, names, one_line},
+    api::{Reason, Removal, StaticPodSet, Status, Time, names, one_line},
     cluster::{
         client::{Result, ask, ask_unless, post},
-        listing::{self, Horizon, sets},
+        listing::{self, sets},
         views::{self, SetView, key},
     },
-    rollout::{self, Action, Cluster, Observation, Peer, Plan},
+    rollout::{self, Action, Plan},
 };
 use futures::StreamExt;
 use kube::{Api, ResourceExt, api::Patch};
 use serde_json::json;
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
-use tokio::time::Instant;
+use std::{sync::Arc, time::Duration};
 
 /// A plan that is older than this was made before we were frozen or held up.
 const PLAN_LIFETIME: Duration = Duration::from_secs(5);
-/// The kubelet may complain of a pod a little before we hear that its manifest is in place.
-const REMARK_LEAD_MILLISECONDS: i64 = 3000;
 
 /// Holds only what can be read again. It starts afresh with a new set or after a break in our view.
 #[derive(Default)]
 pub(super) struct Reconciler {
-    identity: (String, Time),
+    uid: String,
     /// The set as we last wrote or read it, while the watch has not caught up.
     ahead: Option<Arc<StaticPodSet>>,
-    horizon: Horizon,
-    /// Another leader may have written first. If our caches disagree, we would undo each other for ever.
-    contested: bool,
-    resolver: Resolver,
-    admission: Admission,
-    store: Store,
-    denied: BTreeMap<String, String>,
-    /// Why the API refuses the drain guards.
-    unguarded: Option<String>,
+    planner: Planner,
+    /// How long to leave the next change waiting.
+    pub rest: Duration,
 }
 
 pub(super) enum Next {
@@ -62,20 +50,21 @@ impl Reconciler {
             Some(SetView { set: Err(why), generation, .. }) => return refuse(context, name, generation, &why).await,
             Some(SetView { set: Ok(set), .. }) => set,
         };
-        if self.identity.0 != set.id() {
-            *self = Self::default();
+        if self.uid != set.id() {
+            *self = Self { uid: set.id().into(), ..Self::default() };
         }
-        if self.identity.1 != since {
-            (self.ahead, self.horizon, self.resolver) = Default::default();
+        if self.planner.watching_since != since {
+            self.ahead = None;
+            self.planner.begin_again(since);
         }
-        self.identity = (set.id().into(), since);
         self.ahead.take_if(|ahead| views::version(&ahead.metadata) <= views::version(&set.metadata));
         let set = self.ahead.clone().unwrap_or(set);
+        self.rest = rollout::rest(set.known());
 
         match self.step(context, &set).await {
             // Someone wrote the set first, and our watch may be slow to say so.
             Err(error) if error.has_code(409) => {
-                self.contested = true;
+                self.planner.contested = true;
                 self.ahead =
                     ask(sets(&context.client).get_opt(name)).await?.and_then(|object| SetView::of(object).set.ok());
                 Ok(Next::Wait(Some(Duration::from_millis(20))))
@@ -99,9 +88,12 @@ impl Reconciler {
             return self.hold(context, set, removes).await.map(|()| Some(Duration::ZERO));
         }
 
-        let (plan, seen_at, recheck) = self.plan(context, set).await?;
+        let (plan, seen_at, recheck) = match self.planner.plan(context, set).await? {
+            Outlook::Ripe { plan, seen_at, recheck } => (*plan, seen_at, recheck),
+            Outlook::Later { nudges, wait } => return self.act(context, set, &nudges).await.map(|_| Some(wait)),
+        };
         if !deleting {
-            self.store.save(context, set, &plan.status).await?;
+            self.planner.store.save(context, set, &plan.status).await?;
         }
         let mut written = None;
         if set.status.as_ref() != Some(&plan.status) {
@@ -122,7 +114,8 @@ impl Reconciler {
         // A claimed node's guard stops counting before its installer exists.
         let guarded = guards::sync(context, set, guards.as_ref()).await;
         let refusal = guarded.as_ref().err().and_then(|error| error.verdict());
-        self.unguarded = refusal.map(|why| one_line(&format!("spec.drainGuard: the API refuses a guard: {why}"), 600));
+        self.planner.unguarded =
+            refusal.map(|why| one_line(&format!("spec.drainGuard: the API refuses a guard: {why}"), 600));
         let newly_denied = self.act(context, set, &actions).await;
         if swapped || released {
             publish::events(context, set, events);
@@ -134,67 +127,8 @@ impl Reconciler {
             tidy(context, set, &status, swapped).await?;
         }
         guarded?;
-        let behind = !context.shared.lock().has_reached(self.horizon);
-        let waits = [
-            wake.map(|wake| wake.since(Time::now())),
-            recheck,
-            newly_denied?.then_some(Duration::ZERO),
-            behind.then_some(Duration::from_secs(1)),
-        ];
+        let waits = [wake.map(|wake| wake.since(Time::now())), recheck, newly_denied?.then_some(Duration::ZERO)];
         Ok(waits.into_iter().flatten().min())
-    }
-
-    /// Also returns when the cluster was seen, and when admission is to be asked again.
-    async fn plan(&mut self, context: &Context, set: &StaticPodSet) -> Result<(Plan, Instant, Option<Duration>)> {
-        let before = set.status.clone().unwrap_or_else(Status::unobserved);
-        self.store.load_those_in_use(context, set, &before).await?;
-        let wanted = self.resolver.resolve(context, set, &mut self.store).await?;
-        let verdict = match &wanted.revision {
-            Ok(revision) => self.admission.judge(context, set, revision, &observe::cached(context, set)).await?,
-            Err(_) => Default::default(),
-        };
-        let plan_on = |cluster: &Cluster, peers: &[Peer]| {
-            let observation = Observation {
-                set,
-                wanted: verdict.refusal.clone().map_or_else(|| wanted.revision.clone(), Err),
-                live: wanted.live.clone(),
-                inputs: wanted.inputs.clone(),
-                warnings: verdict
-                    .warnings
-                    .iter()
-                    .cloned()
-                    .chain(publish::conflict(context, set))
-                    .chain(self.unguarded.clone())
-                    .collect(),
-                stored: &self.store.revisions,
-                cluster,
-                peers,
-                denied: &self.denied,
-                watching_since: self.identity.1,
-                entropy: entropy(),
-            };
-            rollout::plan(&observation, Time::now())
-        };
-        let recheck = verdict.expires.map(|expiry| expiry.saturating_duration_since(Instant::now()));
-
-        let cache_will_do = !self.contested && context.shared.lock().has_reached(self.horizon);
-        if let Some(plan) = cache_will_do
-            .then(|| plan_on(&observe::cached(context, set), &observe::cached_peers(context, set)))
-            .filter(|plan| !plan.needs_live_view)
-        {
-            return Ok((plan, Instant::now(), recheck));
-        }
-        let (mut cluster, peers, horizon) = listing::live(&context.client, &context.namespace, set).await?;
-        let seen_at = Instant::now();
-        let mut plan = plan_on(&cluster, &peers);
-        for (node, since) in newly_failed(&before, &plan.status) {
-            cluster.remarks.extend(observe::remark(context, set, &node, since).await.map(|remark| (node, remark)));
-        }
-        if !cluster.remarks.is_empty() {
-            plan = plan_on(&cluster, &peers);
-        }
-        (self.horizon, self.contested) = (horizon, false);
-        Ok((plan, seen_at, recheck))
     }
 
     /// Returns whether the API refused a worker, which the planner must hear of.
@@ -206,7 +140,7 @@ impl Reconciler {
             let Err(error) = result else { continue };
             match (action, error.verdict()) {
                 (Action::Install { pod, .. } | Action::Pull { pod, .. }, Some(why)) => {
-                    self.denied.insert(pod.clone(), why.into());
+                    self.planner.denied.insert(pod.clone(), why.into());
                     outcome = outcome.and(Ok(true));
                 }
                 // The kubelet gets there without it, only later.
@@ -214,9 +148,9 @@ impl Reconciler {
                 _ => outcome = Err(error),
             }
         }
-        let errands = set.status.iter().flat_map(|status| &status.nodes).flat_map(|node| node.errands());
+        let errands = set.known().nodes.iter().flat_map(|node| node.errands());
         let current: Vec<_> = errands.map(|errand| format!("-{}-{}", errand.id, errand.tries)).collect();
-        self.denied.retain(|pod, _| current.iter().any(|suffix| pod.ends_with(suffix)));
+        self.planner.denied.retain(|pod, _| current.iter().any(|suffix| pod.ends_with(suffix)));
         outcome
     }
 
@@ -230,23 +164,6 @@ impl Reconciler {
         self.ahead = patched.and_then(|object| SetView::of(object).set.ok());
         Ok(())
     }
-}
-
-/// The first few nodes whose trial fails in this plan, and when each trial began.
-fn newly_failed(before: &Status, after: &Status) -> Vec<(String, Time)> {
-    let failing = after
-        .nodes
-        .iter()
-        .filter(|node| node.failure.as_ref().is_some_and(|failure| !failure.cause.message.is_empty()));
-    let began = |node: &crate::api::NodeStatus| {
-        let earlier = before.nodes.iter().find(|earlier| earlier.uid == node.uid && earlier.failure != node.failure)?;
-        let since = match &earlier.attempt.as_ref()?.phase {
-            Phase::Verifying { since, .. } => *since,
-            Phase::Installing { errand, .. } => errand.launched,
-        };
-        Some((node.name.clone(), Time(since.0 - REMARK_LEAD_MILLISECONDS)))
-    };
-    failing.filter_map(began).collect()
 }
 
 async fn is_current(context: &Context, set: &StaticPodSet) -> Result<bool> {

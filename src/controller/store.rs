@@ -70,15 +70,9 @@ impl Store {
         Ok(self.revisions.get(name).cloned())
     }
 
-    pub async fn load_those_in_use(&mut self, context: &Context, set: &StaticPodSet, status: &Status) -> Result<()> {
-        let in_use = status.revisions_in_use();
-        let names: Vec<_> = status
-            .revisions
-            .iter()
-            .filter(|entry| in_use.contains(&entry.number))
-            .map(|entry| &entry.name)
-            .chain(status.live_in_use())
-            .collect();
+    pub async fn load_those_in_use(&mut self, context: &Context, set: &StaticPodSet) -> Result<()> {
+        let status = set.known();
+        let names: Vec<_> = status.stored_in_use().collect();
         self.revisions.retain(|name, _| names.contains(&name));
         self.unreadable.retain(|name, _| status.stored().any(|stored| stored == name));
         for name in names {

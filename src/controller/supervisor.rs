@@ -47,9 +47,11 @@ async fn tend(context: Arc<Context>, name: String, bell: Arc<Notify>) {
     let mut reconciler = Reconciler::default();
     let (mut wait, mut pause) = (None, FIRST_PAUSE);
     loop {
+        let alarm = sleep(wait.unwrap_or_default());
+        sleep(reconciler.rest).await;
         tokio::select! {
             () = bell.notified() => {}
-            () = sleep(wait.unwrap_or_default()), if wait.is_some() => {}
+            () = alarm, if wait.is_some() => {}
         }
         let may_act = {
             let cache = context.shared.lock();
@@ -63,16 +65,16 @@ async fn tend(context: Arc<Context>, name: String, bell: Arc<Notify>) {
         let began = Instant::now();
         let next = reconciler.reconcile(&context, &name).await;
         let mut cache = context.shared.lock();
-        cache.metrics.reconciles.observe(began.elapsed().as_secs_f64());
+        cache.tallies.reconciles.observe(began.elapsed().as_secs_f64());
         match next {
             Ok(Next::Gone) => {
                 cache.interests.remove(&name);
-                cache.metrics.tallies.remove(&name);
+                cache.tallies.by_set.remove(&name);
                 return;
             }
             Ok(Next::Wait(longest)) => (wait, pause) = (longest, FIRST_PAUSE),
             Err(error) => {
-                cache.metrics.errors.inc();
+                cache.tallies.errors.inc();
                 tracing::warn!("will try again: {error}");
                 (wait, pause) = (Some(pause), LONGEST_PAUSE.min(pause * 2));
             }

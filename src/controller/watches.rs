@@ -8,13 +8,13 @@ use crate::{
     api::{ClusterOperator, Time, names},
     cluster::{
         client::Error,
-        listing,
+        listing, unparsed,
         views::{self, Key, Operator, PodView, SetView},
     },
 };
 use futures::StreamExt;
 use k8s_openapi::api::{
-    core::v1::{ConfigMap, Namespace, Node, Pod, Secret},
+    core::v1::{ConfigMap, Namespace, Secret},
     policy::v1::PodDisruptionBudget,
 };
 use kube::{
@@ -47,19 +47,19 @@ pub(super) async fn watch_all(client: &Client, namespace: &str, shared: &Shared)
         view: |object| Some(SetView::of(object)),
         stir: stir_namesake,
     };
-    let nodes = Watch::<DeserializeGuard<Node>, _> {
+    let nodes = Watch::<unparsed::Node, _> {
         kind: "Node",
         api: Api::all(client.clone()),
         table: |cache| &mut cache.nodes,
-        view: |node| Some(Arc::new(views::node(node.0.ok()?))),
+        view: |node| Some(Arc::new(views::node(node.parse()?))),
         stir: |cache, _, _| cache.stir_sets(|_| true),
     };
     // No selector finds the mirror pod of a manifest that someone else wrote or edited.
-    let pods = Watch::<DeserializeGuard<Pod>, _> {
+    let pods = Watch::<unparsed::Pod, _> {
         kind: "Pod",
         api: Api::all(client.clone()),
         table: |cache| &mut cache.pods,
-        view: |pod| PodView::of(&pod.0.ok()?),
+        view: PodView::of,
         stir: |cache, (_, name), pod| match pod.worker_of() {
             Some(set) => drop(cache.stirred.insert(set.into())),
             None => cache.stir_sets(|set| name.starts_with(set)),

@@ -6,6 +6,7 @@ use crate::{
     cluster::{
         client::{Error, Result, ask, ask_unless, post},
         listing::pods_in,
+        views::{PodView, key},
     },
     rollout::Action,
 };
@@ -15,6 +16,7 @@ use kube::{
     api::{ApiResource, DynamicObject, ObjectMeta, Patch},
 };
 use serde_json::{Value, json};
+use std::sync::Arc;
 
 /// How many requests about pods one set makes side by side.
 pub(super) const AT_ONCE: usize = 16;
@@ -66,7 +68,13 @@ pub(super) fn owned_by(set: &StaticPodSet, name: &str, component: &str) -> Objec
 }
 
 pub(super) async fn delete(context: &Context, pod: &str) -> Result<()> {
-    ask_unless(404, pods_in(&context.client, &context.namespace).delete(pod, &Default::default())).await.map(drop)
+    ask_unless(404, pods_in(&context.client, &context.namespace).delete(pod, &Default::default())).await?;
+    // The next pass may come before the watch has told of this, and would do it again.
+    if let Some(PodView::Worker { worker, .. }) = context.shared.lock().pods.rows.get_mut(&key(&context.namespace, pod))
+    {
+        Arc::make_mut(worker).deleting = true;
+    }
+    Ok(())
 }
 
 pub(super) async fn create(context: &Context, metadata: ObjectMeta, spec: Value) -> Result<()> {
@@ -86,7 +94,11 @@ pub(super) async fn patch_metadata(context: &Context, namespace: &str, pod: &str
 
 /// Changes a pod harmlessly, so that whatever watches it looks again.
 pub(super) async fn nudge(context: &Context, namespace: &str, pod: &str, value: &str) -> Result<()> {
-    patch_metadata(context, namespace, pod, json!({"annotations": {names::NUDGE: value}})).await
+    patch_metadata(context, namespace, pod, json!({"annotations": {names::NUDGE: value}})).await?;
+    if let Some(PodView::Mirror(mirror)) = context.shared.lock().pods.rows.get_mut(&key(namespace, pod)) {
+        Arc::make_mut(mirror).nudge = Some(value.into());
+    }
+    Ok(())
 }
 
 pub(super) async fn perform(context: &Context, set: &StaticPodSet, action: &Action) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::{
     },
     revision::Revision,
 };
-use kube::core::{Selector, SelectorExt};
+use kube::core::SelectorExt;
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -95,8 +95,7 @@ pub(super) fn gather<'a>(pass: &mut Pass<'a>) -> Vec<Member<'a>> {
 }
 
 fn select<'a>(pass: &Pass<'a>) -> Result<BTreeSet<&'a String>, Cause> {
-    let selector = Selector::try_from(pass.spec.node_selector.clone())
-        .map_err(|error| Cause::new(Reason::InvalidSpec, format!("spec.nodeSelector: {error}")))?;
+    let selector = pass.spec.selector()?;
     let nodes = pass.seen.cluster.nodes.iter();
     let selected: BTreeSet<_> =
         nodes.filter(|node| selector.matches(&node.facts.labels)).map(|node| &node.uid).collect();

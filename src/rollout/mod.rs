@@ -3,9 +3,11 @@
 //!
 //! One pass runs these steps in order, each in the file of its name:
 //! `members`, `revisions` (with `live`), `progress` (with `verdict`), `requests`, `aim`, `schedule`
-//! (with `budget`, `group` and `errand`), `problems` and `outcome` (with `guards`). `forecast` runs many.
+//! (with `budget`, `group` and `errand`), `problems` and `outcome` (with `guards`). `forecast` runs many,
+//! and `batch` says how soon a plan is worth storing.
 
 mod aim;
+mod batch;
 mod budget;
 mod errand;
 mod forecast;
@@ -25,6 +27,7 @@ mod revisions;
 mod schedule;
 mod verdict;
 
+pub use batch::{linger, rest};
 pub use forecast::{Effect, Forecast, forecast};
 pub use observation::*;
 pub use plan::*;

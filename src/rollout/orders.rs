@@ -1,7 +1,7 @@
 //! The actions that reach a node: its installer, and the nudge that spares it the kubelet's back-off.
 
 use super::{
-    Action,
+    Action, WorkerState,
     errand::{self, INSTALLER},
     members::{Member, Target},
     pass::Pass,
@@ -9,8 +9,9 @@ use super::{
 use crate::api::{Attempt, ExistingManifest, Fence, Goal, Manifest, Order, Permit, Phase, Task, Time, seconds};
 use std::time::Duration;
 
-/// An installer seldom has the manifest in place sooner than this.
-const FIRST_NUDGE: Duration = Duration::from_millis(600);
+/// The kubelet has seldom seen the old pod stop sooner than this after the installer's creation.
+const FIRST_NUDGE: Duration = Duration::from_millis(1200);
+const QUICK_NUDGES: Duration = Duration::from_millis(300);
 /// Past the old pod's grace period and this, the kubelet's own retry has come.
 const LAST_NUDGE_SECONDS: u32 = 15;
 
@@ -66,9 +67,13 @@ pub(super) fn launch(pass: &mut Pass, member: &mut Member, target: Option<&Targe
 /// after 10 s or more, unless an update for the pod arrives. A changed mirror pod is such an update.
 pub(super) fn nudge(pass: &mut Pass, member: &Member) {
     let (Some(attempt), Some(mirror)) = (&member.state.attempt, member.mirror) else { return };
+    let has_yet_to_run = |errand| {
+        let installer = errand::worker(pass, &errand::pod_name(pass, INSTALLER, member.name(), errand));
+        installer.is_some_and(|installer| matches!(installer.state, WorkerState::Pending(_)))
+    };
     let start = match &attempt.phase {
         Phase::Installing { task, errand, .. }
-            if task.stops_the_pod() && errand.tries > 0 && errand.setback.is_none() =>
+            if task.stops_the_pod() && errand.tries > 0 && errand.setback.is_none() && !has_yet_to_run(errand) =>
         {
             errand.launched + FIRST_NUDGE
         }
@@ -84,11 +89,11 @@ pub(super) fn nudge(pass: &mut Pass, member: &Member) {
     {
         return;
     }
-    let period = if elapsed < seconds(3) { 250 } else { 1000 };
-    let slot = pass.now.0 - (pass.now.0 - start.0) % period;
-    pass.reached(Time(slot + period));
-    let value = slot.to_string();
-    if mirror.nudge.as_ref() != Some(&value) {
-        pass.actions.push(Action::Nudge { node: member.name().into(), value });
+    let period = if elapsed < seconds(3) { QUICK_NUDGES } else { seconds(1) };
+    // Each nudge is its own time. One in the future is of another leader's clock.
+    let last = mirror.nudge.as_ref().and_then(|value| value.parse().ok()).map(Time).filter(|last| *last <= pass.now);
+    if last.is_none_or(|last| pass.reached(last + period)) {
+        pass.reached(pass.now + period);
+        pass.actions.push(Action::Nudge { node: member.name().into(), value: pass.now.0.to_string() });
     }
 }

@@ -32,7 +32,7 @@ impl<'a> Pass<'a> {
             seen,
             spec: &seen.set.spec,
             now,
-            status: seen.set.status.clone().unwrap_or_else(Status::unobserved),
+            status: seen.set.known().clone(),
             refusal: seen.wanted.as_ref().err().cloned(),
             actions: Vec::new(),
             events: Vec::new(),

@@ -22,6 +22,11 @@ impl Plan {
     pub fn actions_given(&self, stored: Option<&Status>) -> &[Action] {
         if stored == Some(&self.status) { &self.actions } else { &[] }
     }
+
+    /// They need no claim, so they go on while the plan waits to be stored.
+    pub fn nudges(&self) -> Vec<Action> {
+        self.actions.iter().filter(|action| matches!(action, Action::Nudge { .. })).cloned().collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

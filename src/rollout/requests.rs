@@ -17,11 +17,14 @@ enum Kind {
     Overwrite,
 }
 
-const KINDS: [(Kind, &str); 3] = [(Kind::Restart, "restart"), (Kind::Retry, "retry"), (Kind::Overwrite, "overwrite")];
+fn kinds() -> [(Kind, &'static str); 3] {
+    let [restart, retry, overwrite] = names::REQUESTS;
+    [(Kind::Restart, restart), (Kind::Retry, retry), (Kind::Overwrite, overwrite)]
+}
 
 pub(super) fn accept(pass: &mut Pass, members: &mut [Member]) {
     let annotations = pass.seen.set.metadata.annotations.as_ref();
-    for (kind, name) in KINDS {
+    for (kind, name) in kinds() {
         let annotation = names::request(name);
         let Some(value) = annotations.and_then(|annotations| annotations.get(&annotation)) else { continue };
         if value.len() > MAX_REQUEST_BYTES {
@@ -82,7 +85,7 @@ fn retry(member: &mut Member, now: Time) {
 }
 
 pub(super) fn echo(status: &mut Status, members: &[Member]) {
-    for (kind, name) in KINDS {
+    for (kind, name) in kinds() {
         let outstanding = |member: &Member| match kind {
             Kind::Restart => member.state.restart || member.is_busy(),
             Kind::Overwrite => member.state.overwrite || member.is_busy(),

@@ -4,6 +4,7 @@
 
 mod alone;
 mod bench;
+mod fleet;
 mod kubeadm;
 mod packaging;
 mod shared;

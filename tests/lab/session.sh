@@ -5,6 +5,9 @@
 source "$(dirname "${BASH_SOURCE[0]}")/settings.sh"
 cd "$REPOSITORY" || exit
 
+# shellcheck disable=SC2034 # The arguments of open_lab for simulated nodes.
+FLEET='up-fleet 0 install-definitions'
+
 lab() { "$REPOSITORY/tests/lab/lab" "$@"; }
 
 prepare() {
@@ -28,7 +31,6 @@ build_cluster_tests() { # PROFILE
 }
 
 run_on_its_own_lab() { # TEST UP_VERB [COMMAND THAT RUNS IT...]
-  prepare
-  build_cluster_tests simulator
-  "${@:3}" tests/lab/run-tests "$CLUSTER_TESTS" "$2" "--nocapture $1"
+  prepare && build_cluster_tests release &&
+    "${@:3}" tests/lab/run-tests "$CLUSTER_TESTS" "$2" "--nocapture $1"
 }

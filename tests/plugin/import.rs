@@ -75,6 +75,23 @@ fn text_that_looks_like_something_else_stays_text() {
 }
 
 #[test]
+fn no_text_of_a_manifest_steers_the_terminal() {
+    for word in ["\u{1b}[2J'\\", "\u{9b}2J", "é\u{202e}"] {
+        let is_plain = |text: &str| !text.contains(['\u{1b}', '\u{9b}', '\u{202e}']);
+        assert!(is_plain(&renders_back(&[pod(&[word]), pod(&[word])])));
+
+        let ran = import(&[pod(&["--a=1"]), pod(&[&format!("--a={word}")])]);
+        assert!(is_plain(&ran.out) && is_plain(&ran.err), "{ran:?}");
+        if let Some((_, pair)) = ran.out.lines().find_map(|line| line.split_once("--overwrite node n1 ")) {
+            let typed = Command::new("bash").args(["-c", &format!("printf %s {pair}")]).output().unwrap().stdout;
+            assert!(String::from_utf8(typed).unwrap().ends_with(word));
+        } else {
+            ran.says(1, "one set cannot express this");
+        }
+    }
+}
+
+#[test]
 fn any_two_commands_come_back_whole() {
     let rng = &mut fastrand::Rng::with_seed(1);
     for _ in 0..40 {

@@ -4,7 +4,7 @@ use crate::cli::{
     Arguments, Options,
     ending::{Ending, Result},
     output,
-    remote::{Remote, status_of},
+    remote::Remote,
 };
 use clap::{Arg, CommandFactory, FromArgMatches};
 use clap_complete::Shell;
@@ -28,7 +28,7 @@ impl Completion {
             Ok(shell) => clap_complete::generate(shell, &mut Arguments::command(), "kubectl-staticpod", &mut script),
             Err(_) => script.extend(b"#!/bin/sh\nexec kubectl-staticpod __complete -- \"$@\"\n"),
         }
-        output::write(&String::from_utf8_lossy(&script)).map(|()| Ending::Fine)
+        output::plain(&String::from_utf8_lossy(&script)).map(|()| Ending::Fine)
     }
 }
 
@@ -38,7 +38,7 @@ pub async fn answer(words: &[String]) -> Result {
     let candidates = candidates(done, typed).await;
     let lines: String =
         candidates.iter().flatten().filter(|word| word.starts_with(typed)).map(|word| format!("{word}\n")).collect();
-    output::write(&format!("{lines}:{}\n", if candidates.is_some() { 4 } else { 0 })).map(|()| Ending::Fine)
+    output::plain(&format!("{lines}:{}\n", if candidates.is_some() { 4 } else { 0 })).map(|()| Ending::Fine)
 }
 
 /// None for a file's name.
@@ -82,7 +82,7 @@ async fn from_cluster(options: &Options, what: &str, set: Option<&String>) -> Re
     let Some(name) = set else {
         return Ok(remote.sets().await?.iter().filter(|_| what == "set").map(|set| set.name().into()).collect());
     };
-    let status = status_of(&remote.set(name).await?);
+    let status = remote.set(name).await?.status.unwrap_or_default();
     Ok(match what {
         "node" | "nodes" => status.nodes.into_iter().map(|node| node.name).collect(),
         _ => status.revisions.iter().map(|entry| entry.number.to_string()).collect(),

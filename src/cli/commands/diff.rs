@@ -5,7 +5,7 @@ use crate::cli::{
     Options, changes,
     ending::{Ending, Result},
     output,
-    remote::{self, Remote, set_name, status_of},
+    remote::{self, Remote, set_name},
 };
 use serde_json::json;
 use std::path::PathBuf;
@@ -28,7 +28,7 @@ impl Diff {
     pub(super) async fn run(self, remote: &Remote, options: &Options) -> Result {
         let Some(name) = self.set else { return preview::run(remote, &self.files, options).await };
         let set = remote.set(&name).await?;
-        let status = status_of(&set);
+        let status = set.known();
         let chosen = |which: Option<String>| which.map(|which| remote::revision(&set, &which)).transpose();
         let to = chosen(self.b)?.or(status.revisions.last()).ok_or(format!("{name} has no revision yet"))?;
         let from = chosen(self.a)?.or(status.revisions.iter().rfind(|entry| entry.number < to.number));

@@ -6,7 +6,7 @@ use crate::{
         changes::{self, Change},
         ending::{Ending, Result, Trouble},
         output::{self, Format, Tone},
-        remote::{Remote, status_of},
+        remote::Remote,
     },
 };
 use serde::Serialize;
@@ -36,7 +36,7 @@ fn outcome(entry: &RevisionEntry, status: &Status) -> (Tone, &'static str) {
 
 pub async fn run(remote: &Remote, name: &str, format: Option<Format>) -> Result {
     let set = remote.set(name).await?;
-    let status = status_of(&set);
+    let status = set.known();
     let (mut rows, mut before, mut unread) = (Vec::new(), None, None);
     for entry in &status.revisions {
         let snapshot = remote.snapshot(&set, &entry.name).await.map_err(|trouble| unread = Some(trouble)).ok();
@@ -48,7 +48,7 @@ pub async fn run(remote: &Remote, name: &str, format: Option<Format>) -> Result 
             name: &entry.name,
             version: entry.version.as_deref(),
             created: entry.created,
-            outcome: outcome(entry, &status).1,
+            outcome: outcome(entry, status).1,
             pinned: Some(entry.number) == status.latest_revision
                 && set.spec.pinned_revision.as_ref() == Some(&entry.name),
             nodes: on_it.map(|node| node.name.as_str()).collect(),
@@ -74,7 +74,7 @@ pub async fn run(remote: &Remote, name: &str, format: Option<Format>) -> Result 
         let changes: Vec<_> =
             notes.into_iter().flatten().chain(row.changes.clone().unwrap_or(vec!["-".into()])).collect();
         let plain = |text| (Tone::Plain, text);
-        let outcome = (outcome(entry, &status).0, row.outcome.into());
+        let outcome = (outcome(entry, status).0, row.outcome.into());
         [
             plain(row.number.to_string()),
             plain(output::span(row.created, Time::now())),

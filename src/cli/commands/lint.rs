@@ -10,7 +10,6 @@ use crate::{
     },
     revision::{self, CONTAINER_LISTS, DigestKey, containers, entries},
 };
-use kube::core::Selector;
 use serde_json::Value;
 use std::path::PathBuf;
 
@@ -78,8 +77,7 @@ fn check(set: &StaticPodSet, objects: &Objects) -> Vec<(Severity, String)> {
     let mut unpinned = set.clone();
     unpinned.spec.pinned_revision = None;
     let refusal = revision::wanted(&unpinned, None, &available, &DigestKey::new(&[])).err().map(|cause| cause.message);
-    let selector =
-        Selector::try_from(set.spec.node_selector.clone()).err().map(|error| format!("spec.nodeSelector: {error}"));
+    let selector = set.spec.selector().err().map(|cause| cause.message);
     found.extend(refusal.into_iter().chain(selector).map(|message| (Severity::Error, message)));
     found
 }

@@ -8,7 +8,7 @@ use crate::{
         ending::{Ending, Result, Trouble, refuse},
         input::{Document, Objects, Severity},
         output::{self, Line, Tone},
-        remote::{Remote, status_of},
+        remote::Remote,
     },
     cluster::{files, listing},
     revision::{self, DigestKey, Revision},
@@ -88,9 +88,10 @@ async fn preview(
     objects: &Objects,
     document: Option<&Document>,
 ) -> Result<Preview> {
-    let status = status_of(after);
+    let status = after.known();
     let mut stored = BTreeMap::new();
-    for name in status.stored() {
+    let pin = status.stored().filter(|name| after.spec.pinned_revision.as_ref() == Some(name));
+    for name in status.stored_in_use().chain(pin) {
         stored.insert(name.clone(), Arc::new(Revision::stored(name, remote.snapshot(after, name).await?, key)?));
     }
     let pinned = after.spec.pinned_revision.as_ref().and_then(|name| stored.get(name)).cloned();

@@ -5,7 +5,7 @@ use crate::{
     cli::{
         ending::{Ending, Result, refuse},
         output::{self, Format},
-        remote::{Remote, set_name, status_of},
+        remote::{Remote, set_name},
     },
     conditions::some_of,
 };
@@ -64,7 +64,7 @@ fn all_among(named: &[String], known: &[String], what: &str) -> Result<()> {
 }
 
 fn nodes_of(set: &StaticPodSet) -> Vec<String> {
-    status_of(set).nodes.into_iter().map(|node| node.name).collect()
+    set.known().nodes.iter().map(|node| node.name.clone()).collect()
 }
 
 impl Request {

@@ -7,7 +7,7 @@ use crate::{
         changes,
         ending::{Result, refuse},
         output::Format,
-        remote::{self, Remote, set_name, status_of},
+        remote::{self, Remote, set_name},
     },
 };
 use serde_json::json;
@@ -34,7 +34,7 @@ fn last_that_worked(status: &Status) -> Option<&RevisionEntry> {
 impl Undo {
     pub async fn run(self, remote: &Remote, format: Option<Format>) -> Result {
         let set = remote.set(&self.set).await?;
-        let (status, history) = (status_of(&set), remote.command(&format!("history {}", self.set)));
+        let (status, history) = (set.known(), remote.command(&format!("history {}", self.set)));
         if set.metadata.generation != Some(status.observed_generation) {
             return refuse(format!(
                 "the operator has not yet seen the last change to {}; try again when it has",
@@ -47,7 +47,7 @@ impl Undo {
             None if status.refuses_the_spec() => {
                 remote::revision(&set, &status.stable_revision.unwrap_or(0).to_string())?
             }
-            None => last_that_worked(&status).ok_or(format!(
+            None => last_that_worked(status).ok_or(format!(
                 "no earlier revision reached every node; pass --to-revision with one from: {history}"
             ))?,
         };
@@ -73,7 +73,7 @@ impl Undo {
 
     /// Against every revision that a node may run, since any of them may have written data.
     async fn check_secrets(&self, remote: &Remote, set: &StaticPodSet, target: &RevisionEntry) -> Result<()> {
-        let (status, earlier) = (status_of(set), remote.snapshot(set, &target.name).await?);
+        let (status, earlier) = (set.known(), remote.snapshot(set, &target.name).await?);
         let mut secrets = BTreeSet::new();
         for entry in
             status.revisions_in_use().into_iter().filter(|_| !self.force).filter_map(|number| status.revision(number))

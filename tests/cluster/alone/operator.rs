@@ -19,14 +19,13 @@ fn with_nothing_changing_the_operator_writes_only_its_lease() {
     eventually("no installer is left", || failed.installers().is_empty() && healthy.installers().is_empty());
     pause(slowed(4.0).as_secs_f64());
 
-    let before = operator_requests().len();
+    let audit = Audit::from_now();
     // Longer than its watches last.
     pause(25.0);
 
-    let requests = operator_requests().split_off(before);
-    let writes = requests.iter().filter(|it| !["get", "list", "watch"].contains(&text(&it["verb"])));
+    let is_write = |request: &String| !["get ", "list ", "watch "].iter().any(|verb| request.starts_with(verb));
     let (leases, others): (Vec<_>, Vec<_>) =
-        writes.map(|it| text(&it["requestURI"])).partition(|uri| uri.contains("/leases"));
+        audit.requests().into_iter().filter(is_write).partition(|request| request.ends_with(" leases"));
     assert!(!leases.is_empty(), "the audit log shows nothing");
     assert_eq!(others, [""; 0]);
 }

@@ -1,25 +1,24 @@
-//! An empty machine takes the place of a control-plane node.
+//! A control-plane node is emptied and registered anew, before kubeadm has joined it. No machine is
+//! powered off, so this needs no guest.
 
 use super::*;
 
 #[test]
-#[ignore = "slow: a node is replaced twice"]
+#[ignore = "slow: a node is replaced"]
 fn etcd_is_not_installed_on_an_empty_node_before_kubeadm_has_made_it_a_member() {
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     let etcd = Component::adopted("etcd");
     etcd.edit(json!({"degradedAfterSeconds": 5}));
     let client = Client::writing_through([0, 1].map(|node| address(node, API_PORT)));
     let members = || lab.run(&["etcdctl", "node-1", "member", "list"]);
-    let third = members().lines().find(|line| line.contains("node-3")).unwrap().split(',').next().unwrap().to_owned();
     eventually("etcd is healthy enough to lose a member", || members().matches(", started,").count() == 3);
-    lab.run(&["etcdctl", "node-1", "member", "remove", &third]);
 
-    lab.run(&["replace-node", "node-3"]);
+    lab.run(&["kubeadm-empty", "node-3"]);
+    assert_eq!(members().lines().count(), 2);
 
     etcd.is_degraded("AwaitingManifest", &["node-3", "kubeadm join"]);
     throughout(5, "the node has no etcd", || !etcd.manifest("node-3").exists());
 
-    lab.run(&["remove-node", "node-3"]);
     lab.run(&["kubeadm-join", "node-3"]);
     let etcd = Component::named("etcd");
     etcd.runs_everywhere_with("--initial-cluster-state=existing");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::http::Request;
 use futures::{AsyncBufReadExt, StreamExt};
@@ -123,7 +123,7 @@ pub fn merge(target: &mut Value, change: Value) {
 #[derive(Default)]
 struct Seen {
     now: BTreeMap<String, Value>,
-    ever: Vec<Value>,
+    ever: Vec<(Instant, Value)>,
 }
 
 /// Every state that some objects have been in, across restarts of the API server.
@@ -154,6 +154,11 @@ impl Watch {
     }
 
     pub fn ever(&self) -> Vec<Value> {
+        self.with_times().into_iter().map(|(_, object)| object).collect()
+    }
+
+    /// When each state arrived.
+    pub fn with_times(&self) -> Vec<(Instant, Value)> {
         self.seen.lock().unwrap().ever.clone()
     }
 }
@@ -163,7 +168,7 @@ impl Seen {
         object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
         let name = name_of(&object).to_owned();
         _ = if exists { self.now.insert(name, object.clone()) } else { self.now.remove(&name) };
-        self.ever.push(object);
+        self.ever.push((Instant::now(), object));
     }
 }
 

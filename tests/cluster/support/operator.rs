@@ -1,6 +1,9 @@
 //! The operator itself: the deployed one, and copies that a test runs behind a proxy.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::Path;
 use std::process::{Child, Command};
 
 use serde_json::{Value, json};
@@ -12,6 +15,16 @@ use super::{Lab, Proxy, condition_of, eventually, name_of, text};
 pub const ACCOUNT: &str = "system:serviceaccount:static-pod-operator:static-pod-operator";
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/static-pod-operator/deployments/static-pod-operator";
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/static-pod-operator/leases/static-pod-operator";
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_static-pod-operator");
+const OWN_PORT: &str = "127.0.0.1:8080";
+
+/// From a server on the lab's control machine.
+pub fn metric(server: &str, name: &str) -> Option<f64> {
+    let page =
+        super::sh(&format!("nsenter --net=/run/netns/spo-control busybox wget -qO- http://{server}/metrics")).out;
+    page.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+}
 
 pub struct Installed;
 pub const INSTALLED: Installed = Installed;
@@ -52,11 +65,45 @@ impl Installed {
     }
 }
 
-/// The operator's requests so far, from the API server's audit log.
-pub fn operator_requests() -> Vec<Value> {
-    let log = fs::read_to_string(LAB_DIR.join("log/audit.jsonl")).unwrap();
-    let entries = log.lines().filter(|line| line.contains(ACCOUNT));
-    entries.filter_map(|line| serde_json::from_str(line).ok()).collect()
+/// A place in the API server's audit log.
+pub struct Audit(u64);
+
+impl Audit {
+    fn log() -> File {
+        File::open(LAB_DIR.join("log/audit.jsonl")).unwrap()
+    }
+
+    pub fn from_now() -> Self {
+        Self(Self::log().metadata().unwrap().len())
+    }
+
+    /// The operator's requests since then, each as `VERB RESOURCE`.
+    pub fn requests(&self) -> Vec<String> {
+        let mut log = Self::log();
+        log.seek(SeekFrom::Start(self.0)).unwrap();
+        let lines = BufReader::new(log).lines().map_while(Result::ok).filter(|line| line.contains(ACCOUNT));
+        let named = |entry: Value| {
+            let [resource, part] = ["resource", "subresource"].map(|field| text(&entry["objectRef"][field]));
+            format!("{} {resource}/{part}", text(&entry["verb"])).trim_end_matches('/').to_owned()
+        };
+        lines.filter_map(|line| serde_json::from_str(&line).ok()).map(named).collect()
+    }
+
+    /// How many there were of each kind, watches and the Lease aside.
+    pub fn work(&self) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        for request in self.requests().into_iter().filter(|it| !it.starts_with("watch ") && !it.ends_with(" leases")) {
+            *counts.entry(request).or_default() += 1;
+        }
+        counts
+    }
+}
+
+/// The most memory that a process has had resident, in MiB.
+pub fn peak_memory(process: &Path) -> f64 {
+    let status = fs::read_to_string(process.join("status")).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    peak.unwrap().trim().parse::<f64>().unwrap() / 1024.0
 }
 
 pub(super) fn print_log(set: &str) {
@@ -85,10 +132,31 @@ impl LocalOperator {
             "contexts": [{"name": "proxy", "context": {"cluster": "proxy"}}],
             "clusters": [{"name": "proxy", "cluster": {"server": format!("http://{}", proxy.address)}}]});
         fs::write(&kubeconfig, config.to_string()).unwrap();
+        Self::start(Command::new(PROGRAM), &kubeconfig, "127.0.0.1:0")
+    }
+
+    /// Inside the lab's network, with no relay on its way to the API.
+    pub fn of_a_fleet() -> Self {
+        let mut command = Command::new("/usr/bin/nsenter");
+        command.args(["--net=/run/netns/spo-control", PROGRAM]);
+        let operator = Self::start(command, &LAB_DIR.join("operator.conf"), OWN_PORT);
+        eventually("the operator leads", || metric(OWN_PORT, "staticpod_leader") == Some(1.0));
+        operator
+    }
+
+    pub fn reconciles(&self) -> f64 {
+        metric(OWN_PORT, "staticpod_reconcile_duration_seconds_count").unwrap()
+    }
+
+    pub fn peak_memory(&self) -> f64 {
+        peak_memory(format!("/proc/{}", self.0.id()).as_ref())
+    }
+
+    fn start(mut command: Command, kubeconfig: &Path, listen: &str) -> Self {
         let log = File::options().create(true).append(true).open(LAB_DIR.join("log/local-operator.log")).unwrap();
-        let child = Command::new(env!("CARGO_BIN_EXE_static-pod-operator"))
+        let child = command
             .args(["run", "--namespace", "static-pod-operator", "--installer-image", "localhost/static-pod-operator:1"])
-            .args(["--listen", "127.0.0.1:0"])
+            .args(["--listen", listen])
             .env_clear()
             .env("KUBECONFIG", kubeconfig)
             .stdout(log.try_clone().unwrap())

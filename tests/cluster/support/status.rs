@@ -18,7 +18,7 @@ pub struct Observed {
     pub name: String,
     namespace: String,
     pub(super) states: Watch,
-    pub(super) installers: Watch,
+    pub installers: Watch,
 }
 
 impl Observed {

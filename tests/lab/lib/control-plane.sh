@@ -12,17 +12,21 @@ control() { # STEP
   if [[ ${LAB_IN_GUEST:-} ]]; then ask_the_host "$1"; else "control_$1"; fi
 }
 
-control_start() {
+prepare_control_plane() {
   write_kubeconfig "$LAB_DIR/control.conf" "$CONTROL_IP:6443"
   # Benchmarks and tests count the operator's requests here.
   jq -n '{apiVersion: "audit.k8s.io/v1", kind: "Policy", omitStages: ["RequestReceived", "ResponseStarted"],
     rules: [{level: "Metadata", userGroups: ["system:serviceaccounts"]}]}' >"$LAB_DIR/audit-policy.json"
   start_etcd
+}
+
+control_start() {
+  prepare_control_plane
   control_start_api
 }
 
-control_start_api() {
-  local pki=$LAB_DIR/pki client=(--kubeconfig "$LAB_DIR/control.conf" --leader-elect=false --secure-port=0)
+start_api_server() {
+  local pki=$LAB_DIR/pki
   on_control kube-apiserver --advertise-address "$CONTROL_IP" --etcd-servers http://127.0.0.1:2379 \
     --tls-cert-file "$pki/admin.crt" --tls-private-key-file "$pki/admin.key" --client-ca-file "$pki/ca.crt" \
     --authorization-mode Node,RBAC --allow-privileged \
@@ -33,8 +37,15 @@ control_start_api() {
     --kubelet-client-certificate "$pki/admin.crt" --kubelet-client-key "$pki/admin.key" \
     --audit-policy-file "$LAB_DIR/audit-policy.json" --audit-log-path "$LAB_DIR/log/audit.jsonl" --audit-log-maxsize 2000
   within 90 ip netns exec spo-control kubectl --kubeconfig "$LAB_DIR/control.conf" get --raw /readyz
-  on_control kube-scheduler "${client[@]}"
-  on_control kube-controller-manager "${client[@]}" --kube-api-qps 100 --kube-api-burst 200 \
+}
+
+start_api_client() { on_control "$@" --kubeconfig "$LAB_DIR/control.conf" --leader-elect=false --secure-port=0; }
+
+control_start_api() {
+  local pki=$LAB_DIR/pki
+  start_api_server
+  start_api_client kube-scheduler
+  start_api_client kube-controller-manager --kube-api-qps 100 --kube-api-burst 200 \
     --root-ca-file "$pki/ca.crt" --service-account-private-key-file "$pki/ca.key" \
     --node-monitor-period "${LAB_SLOWNESS}s" --node-monitor-grace-period "$((12 * LAB_SLOWNESS))s"
 }

@@ -23,6 +23,9 @@ verb_example() {
         | .template.spec.terminationGracePeriodSeconds //= (env.LAB_GRACE_SECONDS | tonumber)
         | .template.spec.containers[0] |= (
           .image = $image
+          | if env.LAB_IN_GUEST then
+            .env += [{name: "GOGC", value: env.GOGC}] | del(.livenessProbe, .startupProbe) | .readinessProbe.periodSeconds = 10
+          else . end
           | if $probe == "" then . else (.readinessProbe, .startupProbe, .livenessProbe).httpGet.path = $probe end
         )
       ) end'

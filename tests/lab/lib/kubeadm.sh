@@ -7,10 +7,22 @@ verb_kubeadm() { verb_exec "$1" env -u KUBECONFIG PATH="$LAB_PATH" kubeadm "${@:
 
 logged_kubeadm() { verb_kubeadm "$@" &>>"$LAB_DIR/log/kubeadm.log"; }
 
+# An API server ends itself if it takes over a minute to start, and under emulation the TLS of the
+# others' probes would take half of that minute.
+spare_the_emulator() {
+  local program
+  for program in etcd kube-{apiserver,controller-manager,scheduler}; do
+    jq -n --arg name "$program" '{spec: {containers: [{name: $name, env: [{name: "GOGC", value: env.GOGC}],
+      livenessProbe: null, readinessProbe: null, startupProbe: null}]}}' >"$LAB_DIR/kubeadm/patches/${program}9.json"
+  done
+}
+
 write_kubeadm_settings() {
-  local election="{name: leader-elect-lease-duration, value: $((15 * LAB_SLOWNESS))s},
-    {name: leader-elect-renew-deadline, value: $((10 * LAB_SLOWNESS))s}"
+  # The guest has one node, and a lost election would cost it a restart.
+  local election='{name: leader-elect, value: "true"}'
+  [[ ! ${LAB_IN_GUEST:-} ]] || election=${election/true/false}
   mkdir -p "$LAB_DIR/kubeadm/patches"
+  [[ ! ${LAB_IN_GUEST:-} ]] || spare_the_emulator
   kubeadm token generate >"$LAB_DIR/kubeadm/token"
   kubeadm certs certificate-key >"$LAB_DIR/kubeadm/certificate-key"
   # kubeadm's API server waits for its watches until it is killed.
@@ -72,13 +84,25 @@ init_first_node() {
   logged_kubeadm node-1 init --config "$LAB_DIR/kubeadm/init.yaml" --upload-certs --skip-phases preflight,addon
 }
 
-## kubeadm-join NODE -- Boot an empty machine, and join it to the control plane.
+## kubeadm-join NODE -- Join an empty machine to the control plane, and boot it if it is off.
 verb_kubeadm_join() {
-  boot_for_kubeadm "$1"
+  local skipped=preflight
+  if is_running "$1"; then skipped+=,kubelet-start; else boot_for_kubeadm "$1"; fi
   logged_kubeadm "$1" join "$CONTROL_IP:6443" --control-plane --apiserver-advertise-address "$(address_of "$1")" \
     --token "$(<"$LAB_DIR/kubeadm/token")" --discovery-token-unsafe-skip-ca-verification \
     --certificate-key "$(<"$LAB_DIR/kubeadm/certificate-key")" --patches "$LAB_DIR/kubeadm/patches" \
-    --skip-phases preflight
+    --skip-phases "$skipped"
+}
+
+## kubeadm-empty NODE -- Have kubeadm reset a node, delete its Node, and register it again with nothing on it.
+verb_kubeadm_empty() {
+  logged_kubeadm "$1" reset --force
+  rm -rf --one-file-system "$LAB_DIR/nodes/$1"/{var/lib/etcd,var/lib/static-pod-operator,kubelet-flags}
+  verb_signal "$1" kubelet TERM
+  kubectl delete node "$1" >/dev/null
+  issue_kubelet_credentials "$1"
+  await_node "$1"
+  kubectl label node "$1" node-role.kubernetes.io/control-plane= >/dev/null
 }
 
 ## up-kubeadm [NODES] -- Like `up`, but kubeadm puts the control plane on the nodes, as static pods.

@@ -1,4 +1,4 @@
-//! The size of status, at the most nodes that a set may have.
+//! The size of status and the time of a plan, up to the most nodes that a set may have.
 
 use super::*;
 use crate::{
@@ -72,6 +72,25 @@ fn five_thousand_nodes_fit_when_installed_and_when_as_many_fail_as_can() {
     assert_eq!(causes.filter(|cause| !cause.message.is_empty()).count(), 20);
     assert!(world.status().conditions.iter().all(|condition| condition.message.len() < 8000));
     println!("{installing} bytes while installing, {failing} while failing");
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn the_time_of_a_plan() {
+    for size in [10, 100, 1000, 5000] {
+        let mut world = World::new(0, |spec| spec.strategy.max_unavailable = Amount::Percent("10%".into()));
+        world.change_set(|set| set.spec.min_ready_seconds = 0);
+        let mut cluster = fleet(size);
+        run(&mut world, &mut cluster, |_| Mirror { ready: true, images: vec!["web:1".into()], ..Mirror::default() });
+        world.inject(Publish(1)).unwrap();
+        let mut times = [(); 21].map(|()| {
+            let start = std::time::Instant::now();
+            assert!(world.plan(0, &world.set, &cluster).needs_live_view);
+            start.elapsed()
+        });
+        times.sort();
+        println!("A plan for {size} nodes, at the start of a rollout: {:.2?} (median)", times[10]);
+    }
 }
 
 #[test]

@@ -89,7 +89,7 @@ impl Import {
         }
         let format = options.output.unwrap_or(Format::Yaml);
         if format == Format::Yaml && !commands.is_empty() {
-            output::write(
+            output::plain(
                 &commands.iter().fold("# Run these first:\n".into(), |text, command| format!("{text}#   {command}\n")),
             )?;
         }

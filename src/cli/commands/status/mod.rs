@@ -9,7 +9,7 @@ use crate::{
         connection::duration,
         ending::{Ending, Result},
         output::{self, Format, Tone},
-        remote::{self, Remote, set_name, status_of},
+        remote::{self, Remote, set_name},
     },
     cluster::{
         client::{self, ask},
@@ -63,7 +63,7 @@ async fn follow(remote: &Remote, name: &str, watch: bool, screen: &mut Screen) -
     let (mut set, began) = (remote.set(name).await?, Instant::now());
     loop {
         let mut view = View::of(&set, &remote.flags);
-        let may_have_missed = !status_of(&set).refuses_the_spec() || (watch && began.elapsed() < TIME_TO_SEE_A_FIX);
+        let may_have_missed = !set.known().refuses_the_spec() || (watch && began.elapsed() < TIME_TO_SEE_A_FIX);
         if view.state != State::Underway && may_have_missed {
             view.await_inputs(unseen_inputs(remote, &set).await);
         }
@@ -124,7 +124,7 @@ async fn await_change(remote: &Remote, set: &StaticPodSet, mut tick: impl FnMut(
 /// Those that differ from what status has. One that the user may not read is taken on trust.
 async fn unseen_inputs(remote: &Remote, set: &StaticPodSet) -> Vec<String> {
     let mut unseen = Vec::new();
-    for Input { kind, name, resource_version } in status_of(set).inputs {
+    for Input { kind, name, resource_version } in set.known().inputs.clone() {
         let (client, namespace) = (remote.client.clone(), set.pod_namespace());
         let now = match kind.as_str() {
             "Secret" => ask(Api::<Secret>::namespaced(client, namespace).get_metadata_opt(&name))
@@ -156,7 +156,7 @@ async fn list(remote: &Remote, format: Option<Format>) -> Result {
         return Ok(Ending::Fine);
     }
     let rows = sets.iter().zip(&views).map(|(set, view)| {
-        let (status, plain) = (status_of(set), |text| (Tone::Plain, text));
+        let (status, plain) = (set.known(), |text| (Tone::Plain, text));
         let reason = status
             .condition(ConditionType::Ready)
             .filter(|_| view.state != State::Ready)
@@ -166,7 +166,7 @@ async fn list(remote: &Remote, format: Option<Format>) -> Result {
             (screen::tone(view.state), format!("{:?}", view.state)),
             plain(format!("{}/{}", view.current, view.nodes.len())),
             plain(view.latest_revision.map_or("-".into(), |number| number.to_string())),
-            plain(status.version.unwrap_or("-".into())),
+            plain(status.version.clone().unwrap_or("-".into())),
             plain(set.creation_timestamp().map_or("-".into(), |time| output::span(Time::from(&time), Time::now()))),
             plain(reason.unwrap_or_default()),
         ]

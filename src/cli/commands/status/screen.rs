@@ -51,7 +51,7 @@ impl Screen {
             Self::Data(_, Some(shown)) if shown == view => Ok(()),
             Self::Data(format, shown) => {
                 if shown.replace(view.clone()).is_some() && *format == Format::Yaml {
-                    output::write("---\n")?;
+                    output::plain("---\n")?;
                 }
                 format.print(view)
             }

@@ -5,7 +5,7 @@ use crate::{
         Attempt, ConditionType, NodeState, NodeStatus, Phase, Problem, Reason, StaticPodSet, Status, Time, names,
         seconds,
     },
-    cli::{commands::undo::unpin, remote::status_of},
+    cli::commands::undo::unpin,
     conditions::{GROUP_WAIT, REFUSAL},
 };
 use serde::Serialize;
@@ -80,7 +80,7 @@ struct Reading<'a> {
 
 impl View {
     pub fn of(set: &StaticPodSet, flags: &str) -> Self {
-        let status = &status_of(set);
+        let status = set.known();
         let reading = Reading { set, status, flags };
         let row = |node: &NodeStatus| Row {
             name: node.name.clone(),
@@ -90,7 +90,7 @@ impl View {
         };
         let nodes: Vec<_> = status.nodes.iter().map(row).collect();
         let unread = set.metadata.generation != Some(status.observed_generation)
-            || ["restart", "retry", "overwrite"].iter().any(|kind| set.unread_request(kind));
+            || crate::api::names::REQUESTS.iter().any(|kind| set.unread_request(kind));
         let state = if unread || nodes.iter().any(|node| node.state.is_work()) {
             State::Underway
         } else if status.is(ConditionType::Ready) {
