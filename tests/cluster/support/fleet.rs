@@ -114,7 +114,7 @@ impl Fleet {
     pub fn publish(&mut self, kind: Kind, name: &str) {
         self.release += 1;
         let (pod, budget, labels) = (pod_spec(self.release), json!({"maxUnavailable": "10%"}), json!({"app": name}));
-        let (collection, object) = match kind {
+        let (collection, mut object) = match kind {
             Kind::Set => (
                 api::SETS,
                 json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "StaticPodSet", "spec": {
@@ -127,6 +127,7 @@ impl Fleet {
                 "template": {"metadata": {"labels": labels}, "spec": pod}}}),
             ),
         };
+        object["metadata"]["name"] = json!(name);
         self.kubelets.count_from_now(name);
         api::patch(&format!("{collection}/{name}?fieldManager=test"), object);
     }
