@@ -87,7 +87,7 @@ async fn tend(context: &Context, set: &StaticPodSet, guard: &Guard, found: Optio
         None if guard.create => {
             let mut metadata = workers::owned_by(set, &guard.pod, "guard");
             metadata.labels.get_or_insert_default().insert(names::SERVING.into(), guard.serving.to_string());
-            workers::create(context, metadata, pods::guard(&guard.node, &context.image)).await
+            workers::create(context, metadata, pods::guard(&guard.node, &context.image)).await.map(drop)
         }
         None | Some(GuardView { deleting: true, .. }) => Ok(()),
         Some(found) if found.ended || found.set_uid != set.id() => workers::delete(context, &guard.pod).await,

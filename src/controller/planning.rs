@@ -7,14 +7,13 @@ use crate::{
         client::Result,
         listing::{self, Horizon},
     },
-    rollout::{self, Action, Cluster, Observation, Peer, Plan},
+    rollout::{self, Cluster, Observation, Peer, Plan},
 };
 use std::{collections::BTreeMap, time::Duration};
 use tokio::time::Instant;
 
 /// The kubelet may complain of a pod a little before we hear that its manifest is in place.
 const REMARK_LEAD_MILLISECONDS: i64 = 3000;
-/// How long the watches get to catch up with a live read, before there is another.
 const CATCHING_UP: Duration = Duration::from_secs(1);
 /// A watch that catches up with something that is nothing to us wakes nobody.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
@@ -28,7 +27,7 @@ pub(super) struct Planner {
     pub denied: BTreeMap<String, String>,
     /// Why the API refuses the drain guards.
     pub unguarded: Option<String>,
-    /// How far the last live read had got, and until when the watches are waited for.
+    /// How far the watches have to get, and until when they are waited for.
     horizon: Option<(Horizon, Instant)>,
     /// Since when there has been news that is not stored.
     lingering: Option<Instant>,
@@ -39,8 +38,10 @@ pub(super) struct Planner {
 pub(super) enum Outlook {
     /// `recheck` is when to plan again even if nothing changes.
     Ripe { plan: Box<Plan>, seen_at: Instant, recheck: Option<Duration> },
-    /// Nothing is to be written yet.
-    Later { nudges: Vec<Action>, wait: Duration },
+    /// More news may join this plan before it is stored.
+    Early { plan: Box<Plan>, wait: Duration },
+    /// The watches are behind what we have seen.
+    Behind { wait: Duration },
 }
 
 impl Planner {
@@ -49,10 +50,19 @@ impl Planner {
         (self.watching_since, self.horizon, self.resolver) = (since, None, Resolver::default());
     }
 
+    /// Gives the watches time to show what we have read or written. After it, each plan needs a live read until they do.
+    pub fn await_watches(&mut self, Horizon { nodes, pods }: Horizon, status: &Status) -> Duration {
+        let (known, _) = self.horizon.unzip();
+        let (known, patience) = (known.unwrap_or_default(), CATCHING_UP + rollout::rest(status) * 10);
+        self.horizon =
+            Some((Horizon { nodes: nodes.max(known.nodes), pods: pods.max(known.pods) }, Instant::now() + patience));
+        patience
+    }
+
     pub async fn plan(&mut self, context: &Context, set: &StaticPodSet) -> Result<Outlook> {
         self.horizon.take_if(|(horizon, _)| context.shared.lock().has_reached(*horizon));
         if self.horizon.is_some_and(|(_, patience)| Instant::now() < patience) {
-            return Ok(Outlook::Later { nudges: Vec::new(), wait: LOOK_AGAIN });
+            return Ok(Outlook::Behind { wait: LOOK_AGAIN });
         }
         self.store.load_those_in_use(context, set).await?;
         let wanted = self.resolver.resolve(context, set, &mut self.store).await?;
@@ -86,7 +96,7 @@ impl Planner {
             if !left.is_zero() {
                 self.lingering = Some(lingering);
                 let wait = plan.wake.map_or(left, |wake| wake.since(Time::now()).min(left));
-                return Ok(Outlook::Later { nudges: plan.nudges(), wait });
+                return Ok(Outlook::Early { plan, wait });
             }
             if !plan.needs_live_view {
                 return Ok(Outlook::Ripe { plan, seen_at: Instant::now(), recheck });
@@ -104,8 +114,8 @@ impl Planner {
         if !cluster.remarks.is_empty() {
             plan = plan_on(&cluster, &peers);
         }
-        let patience = CATCHING_UP + rollout::rest(&plan.status) * 10;
-        (self.horizon, self.contested) = (Some((horizon, seen_at + patience)), false);
+        self.contested = false;
+        let patience = self.await_watches(horizon, &plan.status);
         let behind = !context.shared.lock().has_reached(horizon);
         Ok(Outlook::Ripe { plan, seen_at, recheck: recheck.into_iter().chain(behind.then_some(patience)).min() })
     }

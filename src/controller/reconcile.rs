@@ -9,7 +9,7 @@ use crate::{
     api::{Reason, Removal, StaticPodSet, Status, Time, names, one_line},
     cluster::{
         client::{Result, ask, ask_unless, post},
-        listing::{self, sets},
+        listing::{self, Horizon, sets},
         views::{self, SetView, key},
     },
     rollout::{self, Action, Plan},
@@ -90,7 +90,12 @@ impl Reconciler {
 
         let (plan, seen_at, recheck) = match self.planner.plan(context, set).await? {
             Outlook::Ripe { plan, seen_at, recheck } => (*plan, seen_at, recheck),
-            Outlook::Later { nudges, wait } => return self.act(context, set, &nudges).await.map(|_| Some(wait)),
+            Outlook::Behind { wait } => return Ok(Some(wait)),
+            Outlook::Early { plan, wait } => {
+                // A drain must hear at once of a pod that is down. The pass that writes reports any refusal.
+                _ = guards::sync(context, set, plan.guards.as_ref()).await;
+                return self.act(context, set, &plan.nudges()).await.map(|_| Some(wait));
+            }
         };
         if !deleting {
             self.planner.store.save(context, set, &plan.status).await?;
@@ -135,6 +140,9 @@ impl Reconciler {
     async fn act(&mut self, context: &Context, set: &StaticPodSet, actions: &[Action]) -> Result<bool> {
         let performing: Vec<_> = actions.iter().map(|action| workers::perform(context, set, action)).collect();
         let results: Vec<_> = futures::stream::iter(performing).buffered(workers::AT_ONCE).collect().await;
+        if let Some(pods) = results.iter().flatten().flatten().copied().max() {
+            self.planner.await_watches(Horizon { nodes: 0, pods }, set.known());
+        }
         let mut outcome = Ok(false);
         for (action, result) in actions.iter().zip(results) {
             let Err(error) = result else { continue };

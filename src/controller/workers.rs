@@ -6,7 +6,7 @@ use crate::{
     cluster::{
         client::{Error, Result, ask, ask_unless, post},
         listing::pods_in,
-        views::{PodView, key},
+        views::{PodView, key, version},
     },
     rollout::Action,
 };
@@ -77,12 +77,14 @@ pub(super) async fn delete(context: &Context, pod: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn create(context: &Context, metadata: ObjectMeta, spec: Value) -> Result<()> {
+/// Gives the pod's version, unless it was there already.
+pub(super) async fn create(context: &Context, metadata: ObjectMeta, spec: Value) -> Result<Option<u64>> {
     let pod = DynamicObject {
         metadata,
         ..DynamicObject::new("", &ApiResource::erase::<Pod>(&())).data(json!({"spec": spec}))
     };
-    ask_unless(409, pods_in(&context.client, &context.namespace).create(&post(), &pod)).await.map(drop)
+    let created = ask_unless(409, pods_in(&context.client, &context.namespace).create(&post(), &pod)).await?;
+    Ok(created.map(|pod| version(&pod.metadata)))
 }
 
 pub(super) async fn patch_metadata(context: &Context, namespace: &str, pod: &str, metadata: Value) -> Result<()> {
@@ -101,11 +103,12 @@ pub(super) async fn nudge(context: &Context, namespace: &str, pod: &str, value: 
     Ok(())
 }
 
-pub(super) async fn perform(context: &Context, set: &StaticPodSet, action: &Action) -> Result<()> {
+/// Gives the version of any pod that it created.
+pub(super) async fn perform(context: &Context, set: &StaticPodSet, action: &Action) -> Result<Option<u64>> {
     match action {
-        Action::DeleteWorker { pod } => delete(context, pod).await,
+        Action::DeleteWorker { pod } => delete(context, pod).await.map(|()| None),
         Action::Nudge { node, value } => {
-            nudge(context, set.pod_namespace(), &names::mirror_pod(set.name(), node), value).await
+            nudge(context, set.pod_namespace(), &names::mirror_pod(set.name(), node), value).await.map(|()| None)
         }
         Action::Pull { pod, node, images } => {
             create(context, owned_by(set, pod, "puller"), pods::puller(node, images)).await

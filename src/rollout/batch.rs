@@ -4,7 +4,7 @@
 use crate::api::{Attempt, NodeStatus, Phase, Status};
 use std::{collections::BTreeMap, time::Duration};
 
-const PER_NODE_AT_WORK: Duration = Duration::from_millis(100);
+const PER_SET: Duration = Duration::from_secs(1);
 const PER_NODE: Duration = Duration::from_millis(1);
 
 /// How long `next` may wait for more news. It waits no longer once half of the nodes at work have some.
@@ -12,7 +12,7 @@ pub fn linger(stored: &Status, next: &Status) -> Duration {
     let is_at_work = |node: &&NodeStatus| node.attempt.is_some() || node.errands().next().is_some();
     let at_work = stored.nodes.iter().filter(is_at_work).count();
     let edition = |status: &Status| (status.observed_generation, status.latest_revision);
-    if at_work <= 1 || stored == next || edition(stored) != edition(next) {
+    if at_work == 0 || stored == next || edition(stored) != edition(next) {
         return Duration::ZERO;
     }
     let before: BTreeMap<_, _> = stored.nodes.iter().filter(is_at_work).map(|node| (&node.uid, node)).collect();
@@ -20,12 +20,12 @@ pub fn linger(stored: &Status, next: &Status) -> Duration {
     if next.nodes.iter().filter(has_news).count() * 2 >= at_work {
         return Duration::ZERO;
     }
-    PER_NODE_AT_WORK * (at_work - 1).min(10) as u32 + PER_NODE * stored.nodes.len() as u32
+    PER_SET + PER_NODE * stored.nodes.len() as u32
 }
 
 /// That frees no budget, and starts no clock that a rollout waits for.
 fn awaits_its_pod(node: &NodeStatus) -> bool {
-    matches!(node.attempt, Some(Attempt { phase: Phase::Verifying { steady: None, failed: false, .. }, .. }))
+    node.seen.is_none() && matches!(node.attempt, Some(Attempt { phase: Phase::Verifying { failed: false, .. }, .. }))
 }
 
 /// The pause between two passes. Each looks at every node, and a fleet has news all the time.
@@ -52,18 +52,19 @@ mod tests {
         let installing =
             &json!({"phase": "Installing", "task": "Replace", "number": 1, "id": "", "tries": 1, "launched": time});
         let starting = &json!({"phase": "Verifying", "since": time});
-        let ready = &json!({"phase": "Verifying", "since": time, "steady": {"since": time, "stretch": 0}});
         let (stored, done) = (fleet(&[(100, installing)]), &Value::Null);
         let waits = |next: &[(usize, &Value)]| linger(&stored, &fleet(next)).as_millis();
 
         assert_eq!(waits(&[(100, installing)]), 0);
         assert_eq!(waits(&[(100, starting)]), 2000);
         assert_eq!(waits(&[(49, done), (51, starting), (49, installing)]), 2000);
-        assert_eq!(waits(&[(25, done), (25, ready), (50, installing)]), 0);
+        assert_eq!(waits(&[(50, done), (50, installing)]), 0);
+        let mut shown = fleet(&[(100, starting)]);
+        shown.nodes[..50].iter_mut().for_each(|node| node.seen = Some("hash".into()));
+        assert_eq!(linger(&stored, &shown), Duration::ZERO);
         assert_eq!(linger(&stored, &Status { observed_generation: 2, ..stored.clone() }), Duration::ZERO);
         assert_eq!(linger(&stored, &Status { latest_revision: Some(2), ..stored.clone() }), Duration::ZERO);
-        assert_eq!(linger(&fleet(&[(1, installing)]), &fleet(&[(1, starting)])), Duration::ZERO);
-        assert_eq!(linger(&fleet(&[(3, installing)]), &fleet(&[(3, starting)])).as_millis(), 1200);
+        assert_eq!(linger(&fleet(&[]), &stored), Duration::ZERO);
         assert_eq!(rest(&stored).as_millis(), 100);
     }
 }

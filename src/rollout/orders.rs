@@ -11,7 +11,7 @@ use std::time::Duration;
 
 /// The kubelet has seldom seen the old pod stop sooner than this after the installer's creation.
 const FIRST_NUDGE: Duration = Duration::from_millis(1200);
-const QUICK_NUDGES: Duration = Duration::from_millis(300);
+const QUICK_NUDGES: Duration = Duration::from_millis(250);
 /// Past the old pod's grace period and this, the kubelet's own retry has come.
 const LAST_NUDGE_SECONDS: u32 = 15;
 

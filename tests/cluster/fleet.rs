@@ -9,8 +9,8 @@ fn a_fleet_is_updated_past_a_stuck_set_with_fewer_writes_than_nodes_and_then_lef
     fleet.publish(Kind::Set, "agent");
     fleet.settles(Kind::Set, "agent");
     fleet.add_a_stuck_set();
-    let installers = || api::list("/api/v1/namespaces/static-pod-operator/pods").len();
-    eventually("only the stuck set has installers", || installers() == fleet.size);
+    let installers = |set| api::list(&format!("/api/v1/pods?labelSelector=staticpod.dev/set%3D{set}")).len();
+    eventually("only the stuck set has installers", || installers("agent") == 0 && installers("stuck") == fleet.size);
 
     let audit = Audit::from_now();
     fleet.roll_out(Kind::Set, "agent");
@@ -19,7 +19,7 @@ fn a_fleet_is_updated_past_a_stuck_set_with_fewer_writes_than_nodes_and_then_lef
     assert_eq!((work["create pods"], work["create secrets"]), (fleet.size + 1, 1), "{work:?}");
     assert!(work["update staticpodsets/status"] < fleet.size, "{work:?}");
 
-    eventually("the rollout's installers are gone", || installers() == fleet.size);
+    eventually("the rollout's installers are gone", || installers("agent") == 0);
     pause(1.0);
     let (audit, reconciles) = (Audit::from_now(), operator.reconciles());
     fleet.heartbeats();

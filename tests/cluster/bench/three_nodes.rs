@@ -57,7 +57,8 @@ fn by_the_operator(web: &Set, page: &str, meanwhile: impl FnOnce()) -> Rollout {
     meanwhile();
     web.serves_everywhere(page);
     let seconds = start.elapsed().as_secs_f64();
-    pause(3.0);
+    // Out of step with the kubelet's one-second rounds.
+    pause(3.0 + fastrand::f64());
 
     let mut last = start;
     let stages = witness.outages().into_iter().map(|(node, down, up)| {
