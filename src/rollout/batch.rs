@@ -5,32 +5,35 @@ use crate::api::{Attempt, NodeStatus, Phase, Status};
 use std::{collections::BTreeMap, time::Duration};
 
 const PER_SET: Duration = Duration::from_secs(1);
-const PER_NODE: Duration = Duration::from_millis(1);
+const PER_NODE: Duration = Duration::from_millis(3);
+/// With fewer nodes at work, a write is cheap enough to record each new pod as it arrives.
+const MANY: usize = 10;
 
-/// How long `next` may wait for more news. It waits no longer once half of the nodes at work have some.
+/// How long `next` may wait for more news. It waits no longer once nine in ten of the nodes at work
+/// have some, because each write that claims nodes also costs a live read of them all.
 pub fn linger(stored: &Status, next: &Status) -> Duration {
     let is_at_work = |node: &&NodeStatus| node.attempt.is_some() || node.errands().next().is_some();
-    let at_work = stored.nodes.iter().filter(is_at_work).count();
-    let edition = |status: &Status| (status.observed_generation, status.latest_revision);
-    if at_work == 0 || stored == next || edition(stored) != edition(next) {
-        return Duration::ZERO;
-    }
     let before: BTreeMap<_, _> = stored.nodes.iter().filter(is_at_work).map(|node| (&node.uid, node)).collect();
-    let has_news = |node: &&NodeStatus| before.get(&node.uid).is_some_and(|was| was != node) && !awaits_its_pod(node);
-    if next.nodes.iter().filter(has_news).count() * 2 >= at_work {
+    let has_news = |node: &&NodeStatus| {
+        let is_minor = is_starting(node) && (node.seen.is_none() || before.len() >= MANY);
+        before.get(&node.uid).is_some_and(|was| was != node) && !is_minor
+    };
+    let edition = |status: &Status| (status.observed_generation, status.latest_revision);
+    let enough = next.nodes.iter().filter(has_news).count() * 10 >= before.len() * 9;
+    if enough || stored == next || edition(stored) != edition(next) {
         return Duration::ZERO;
     }
     PER_SET + PER_NODE * stored.nodes.len() as u32
 }
 
 /// That frees no budget, and starts no clock that a rollout waits for.
-fn awaits_its_pod(node: &NodeStatus) -> bool {
-    node.seen.is_none() && matches!(node.attempt, Some(Attempt { phase: Phase::Verifying { failed: false, .. }, .. }))
+fn is_starting(node: &NodeStatus) -> bool {
+    matches!(node.attempt, Some(Attempt { phase: Phase::Verifying { steady: None, failed: false, .. }, .. }))
 }
 
 /// The pause between two passes. Each looks at every node, and a fleet has news all the time.
 pub fn rest(status: &Status) -> Duration {
-    PER_NODE * status.nodes.len() as u32 / 10
+    Duration::from_micros(100) * status.nodes.len() as u32
 }
 
 #[cfg(test)]
@@ -47,7 +50,7 @@ mod tests {
     }
 
     #[test]
-    fn a_write_waits_until_half_of_the_nodes_at_work_have_news_that_counts() {
+    fn a_write_waits_until_most_of_the_nodes_at_work_have_news_that_counts() {
         let time = "2020-01-01T00:00:00Z";
         let installing =
             &json!({"phase": "Installing", "task": "Replace", "number": 1, "id": "", "tries": 1, "launched": time});
@@ -56,12 +59,15 @@ mod tests {
         let waits = |next: &[(usize, &Value)]| linger(&stored, &fleet(next)).as_millis();
 
         assert_eq!(waits(&[(100, installing)]), 0);
-        assert_eq!(waits(&[(100, starting)]), 2000);
-        assert_eq!(waits(&[(49, done), (51, starting), (49, installing)]), 2000);
-        assert_eq!(waits(&[(50, done), (50, installing)]), 0);
-        let mut shown = fleet(&[(100, starting)]);
-        shown.nodes[..50].iter_mut().for_each(|node| node.seen = Some("hash".into()));
-        assert_eq!(linger(&stored, &shown), Duration::ZERO);
+        assert_eq!(waits(&[(100, starting)]), 4000);
+        assert_eq!(waits(&[(89, done), (11, starting), (89, installing)]), 4000);
+        assert_eq!(waits(&[(90, done), (10, installing)]), 0);
+        for (count, wait) in [(9, 0), (10, 4000)] {
+            let mut shown = fleet(&[(count, starting)]);
+            assert_eq!(linger(&fleet(&[(count, installing)]), &shown).as_millis(), 4000);
+            shown.nodes.iter_mut().for_each(|node| node.seen = Some("hash".into()));
+            assert_eq!(linger(&fleet(&[(count, installing)]), &shown).as_millis(), wait);
+        }
         assert_eq!(linger(&stored, &Status { observed_generation: 2, ..stored.clone() }), Duration::ZERO);
         assert_eq!(linger(&stored, &Status { latest_revision: Some(2), ..stored.clone() }), Duration::ZERO);
         assert_eq!(linger(&fleet(&[]), &stored), Duration::ZERO);

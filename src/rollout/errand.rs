@@ -2,12 +2,10 @@
 
 use super::{Node, Worker, WorkerState, pass::Pass};
 use crate::api::{Cause, Errand, Reason, Report, names, seconds};
-use std::time::Duration;
 
 pub(super) const INSTALLER: &str = "installer";
 pub(super) const PULLER: &str = "puller";
 
-const FIRST_PAUSE: Duration = Duration::from_millis(400);
 const LONGEST_PAUSE_SECONDS: u32 = 30;
 /// One or two lost pods are a drain or a clean-up, and nothing to report.
 const DISAPPEARING_FROM_TRY: u32 = 3;
@@ -53,8 +51,8 @@ pub(super) fn assess(pass: &Pass, role: &str, node: &Node, errand: &mut Errand) 
         return Standing::Due;
     }
     let pod = pod_name(pass, role, &node.facts.name, errand);
-    let pause =
-        errand.tries.checked_sub(2).map_or(FIRST_PAUSE, |lost| seconds(doubled(1, lost, LONGEST_PAUSE_SECONDS)));
+    // A lost installer may have done its work, and the kubelet takes a second to show that.
+    let pause = seconds(doubled(1, errand.tries.saturating_sub(2), LONGEST_PAUSE_SECONDS));
     let after_pause = || if pass.reached(errand.launched + pause) { Standing::Due } else { Standing::Waiting };
     let overdue = || pass.reached(pass.deadline(errand.launched.max(node.since)));
     let stuck = |state: &str| {

@@ -12,7 +12,7 @@ fn import(pods: &[Value]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     let save = |(index, pod): (usize, &Value)| {
         let path = folder.path().join(format!("n{index}.yaml"));
-        fs::write(&path, pod.to_string()).unwrap();
+        fs::write(&path, pod.to_string().replace('\u{9b}', "\\u009b")).unwrap();
         path.display().to_string()
     };
     let files: Vec<_> = pods.iter().enumerate().map(save).collect();
@@ -22,7 +22,8 @@ fn import(pods: &[Value]) -> Ran {
 #[track_caller]
 fn renders_back(pods: &[Value]) -> String {
     let imported = import(pods);
-    imported.says(0, "existingManifest: Adopt");
+    imported.says(0, "StaticPodSet");
+    assert_eq!(serde_saphyr::from_str::<Value>(&imported.out).unwrap()["spec"]["existingManifest"], "Adopt");
     for (index, pod) in pods.iter().enumerate() {
         let node = format!("n{index}");
         let command = imported.out.lines().find_map(|line| line.split_once(&format!("--overwrite node {node} ")));
