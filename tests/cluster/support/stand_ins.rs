@@ -19,6 +19,7 @@ use super::{LAB_DIR, Value, json, name_of, text};
 const STARTING: Duration = Duration::from_millis(500);
 /// The kubelet looks at its containers, and probes them, this often.
 const LOOK: Duration = Duration::from_secs(1);
+const MIRRORS: &str = "/api/v1/namespaces/kube-system/pods";
 /// No installer of a set of this name ever starts.
 pub const STUCK: &str = "stuck";
 
@@ -41,6 +42,8 @@ struct State {
     tallies: HashMap<String, Tally>,
     /// What an installer would find, by the mirror pod's name.
     manifests: HashMap<String, Value>,
+    /// The mirror pods that should exist.
+    mirrors: HashMap<String, Value>,
     /// The mirror pods whose successor waits for an update.
     waiting: HashMap<String, Arc<Notify>>,
     /// By UID.
@@ -57,6 +60,10 @@ pub struct StandIns {
 
 fn path_of(pod: &Value) -> String {
     format!("/api/v1/namespaces/{}/pods/{}", text(&pod["metadata"]["namespace"]), name_of(pod))
+}
+
+fn hash_of(mirror: &Value) -> &Value {
+    &mirror["metadata"]["annotations"]["kubernetes.io/config.hash"]
 }
 
 fn pod_status(phase: &str, ready: bool, state: Value) -> Value {
@@ -133,6 +140,14 @@ impl StandIns {
         let uid = text(&metadata["uid"]).to_owned();
         if metadata["annotations"]["kubernetes.io/config.mirror"].is_string() {
             state.waiting.get(name_of(&pod)).into_iter().for_each(|successor| successor.notify_waiters());
+            // A nudge that races with the outgoing one's deletion can make the API delete its successor.
+            let is_lost = |wanted: &&Value| gone && hash_of(wanted) == hash_of(&pod);
+            if let Some(mirror) = state.mirrors.get(name_of(&pod)).filter(is_lost).cloned() {
+                tokio::spawn(async move {
+                    kubelet.send("POST", MIRRORS, &mirror).await;
+                    kubelet.report_ready(&path_of(&mirror)).await;
+                });
+            }
         } else if gone {
             state.ended.insert(uid);
         } else if metadata["deletionTimestamp"].is_string() {
@@ -164,6 +179,10 @@ impl StandIns {
             let tally = state.tallies.entry(set.into()).or_default();
             (tally.starts, tally.down) = (tally.starts + 1, tally.down.saturating_sub(1));
         }
+        self.report_ready(path).await;
+    }
+
+    async fn report_ready(&self, path: &str) {
         let status = pod_status("Running", true, json!({"running": {"startedAt": now()}}));
         self.send("PATCH", &format!("{path}/status"), &status).await;
     }
@@ -213,6 +232,7 @@ impl StandIns {
         let mut mirror = json!({"spec": pod_spec(0), "metadata": {"name": format!("{set}-{node}"), "namespace": "kube-system",
             "labels": {"staticpod.dev/static-pod": set}, "annotations": annotations}});
         mirror["spec"]["nodeName"] = json!(node);
+        self.state.lock().unwrap().mirrors.insert(name_of(&mirror).into(), mirror.clone());
         if replaces {
             self.goes_down(set);
             sleep(LOOK).await;
@@ -220,7 +240,7 @@ impl StandIns {
             _ = timeout(Duration::from_millis(fastrand::u64(9000..14_000)), update.notified()).await;
             self.send("DELETE", &path_of(&mirror), &json!({"gracePeriodSeconds": 0})).await;
         }
-        self.send("POST", "/api/v1/namespaces/kube-system/pods", &mirror).await;
+        self.send("POST", MIRRORS, &mirror).await;
         self.run(set, &path_of(&mirror)).await;
     }
 }
