@@ -45,7 +45,7 @@ pub fn readable(object: DynamicObject) -> Result<StaticPodSet> {
 
 /// By its number or its name.
 pub fn revision<'a>(set: &'a StaticPodSet, which: &str) -> Result<&'a RevisionEntry> {
-    let entries = || set.status.iter().flat_map(|status| &status.revisions);
+    let entries = || set.known().revisions.iter();
     entries().rfind(|entry| entry.name == which || which.parse() == Ok(entry.number)).ok_or_else(|| {
         let numbers: Vec<_> = entries().map(|entry| entry.number.to_string()).collect();
         format!("{} has no revision {which}; it keeps these: {}", set.name(), numbers.join(", ")).into()

@@ -51,9 +51,9 @@ impl Admission {
             },
         };
         // Pods that run everywhere already are none the worse for it.
-        let stable = set.status.as_ref().and_then(|status| {
-            status.revision(status.stable_revision.filter(|_| status.stable_revision == status.latest_revision)?)
-        });
+        let status = set.known();
+        let stable = status.stable_revision.filter(|_| status.stable_revision == status.latest_revision);
+        let stable = stable.and_then(|number| status.revision(number));
         if stable.is_some_and(|entry| entry.name == revision.name) {
             verdict.warnings.extend(verdict.refusal.take().map(|refusal| refusal.message));
         }

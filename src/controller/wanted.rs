@@ -26,8 +26,7 @@ pub(super) struct Resolver(Option<(Fingerprint, Wanted)>);
 
 impl Resolver {
     pub async fn resolve(&mut self, context: &Context, set: &StaticPodSet, store: &mut Store) -> Result<Wanted> {
-        let listed =
-            |pin: &&String| set.status.iter().flat_map(|status| &status.revisions).any(|entry| entry.name == **pin);
+        let listed = |pin: &&String| set.known().revisions.iter().any(|entry| entry.name == **pin);
         let pinned = match set.spec.pinned_revision.as_ref().filter(listed) {
             Some(pin) => store.load(context, set, pin).await?,
             None => None,

@@ -32,7 +32,7 @@ pub struct Forecast {
 
 pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
     let (mut set, mut cluster) = (seen.set.clone(), Cluster { workers: BTreeMap::new(), ..seen.cluster.clone() });
-    let records = set.status.iter().flat_map(|status| &status.nodes);
+    let records = set.known().nodes.iter();
     let mut disks: BTreeMap<_, _> = records.filter_map(|node| Some((node.name.clone(), as_recorded(node)?))).collect();
     let (mut steps, mut idle) = (Vec::new(), 0);
     let patience = seconds(set.spec.min_ready_seconds.saturating_add(PATIENCE_SECONDS));

@@ -9,7 +9,6 @@ use crate::{
     },
     conditions::some_of,
 };
-use kube::ResourceExt;
 use serde_json::json;
 
 #[derive(clap::Args)]
@@ -120,7 +119,7 @@ impl Nodes {
             confirm(
                 &set,
                 &what,
-                &[("To take it back:", remote.command(&format!("unskip {} {nodes}", set.name_any())))],
+                &[("To take it back:", remote.command(&format!("unskip {} {nodes}", set.name())))],
                 format,
             )
         } else {

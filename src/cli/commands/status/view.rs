@@ -90,7 +90,7 @@ impl View {
         };
         let nodes: Vec<_> = status.nodes.iter().map(row).collect();
         let unread = set.metadata.generation != Some(status.observed_generation)
-            || crate::api::names::REQUESTS.iter().any(|kind| set.unread_request(kind));
+            || names::REQUESTS.iter().any(|kind| set.unread_request(kind));
         let state = if unread || nodes.iter().any(|node| node.state.is_work()) {
             State::Underway
         } else if status.is(ConditionType::Ready) {
