@@ -11,6 +11,7 @@ verb_up_fleet() {
 }
 
 # Simulated nodes renew no Lease, so the controller that would mark them NotReady is left out.
+# shellcheck disable=SC2120 # The flags come from the command line.
 ## fleet-controllers [FLAG...] -- Start its controller manager and scheduler again, with these flags.
 verb_fleet_controllers() {
   stop_daemon kube-scheduler
