@@ -54,10 +54,22 @@ pub fn request(method: &str, path: &str, body: &Value) -> Result<Value, String> 
     };
     let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
     let request = Request::builder().method(method).uri(path).header("content-type", content_type).body(body);
-    let client = ADMIN.clone();
-    let reply =
-        block_on(async move { tokio::time::timeout(Duration::from_secs(30), client.request(request.unwrap())).await });
+    let reply = send(ADMIN.clone(), request.unwrap());
+    let reply = block_on(async move { tokio::time::timeout(Duration::from_secs(30), reply).await });
     reply.map_err(|_| format!("{method} {path}: no reply"))?.map_err(|error| format!("{method} {path}: {error}"))
+}
+
+/// A server that has just started fills a custom resource's cache at the first read, and asks that
+/// reader to come back in a second.
+async fn send(client: Client, request: Request<Vec<u8>>) -> kube::Result<Value> {
+    loop {
+        match client.request(request.clone()).await {
+            Err(kube::Error::Api(status)) if status.code == 429 && request.method() == "GET" => {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            reply => return reply,
+        }
+    }
 }
 
 /// Null if it is not there, or the API is away.
