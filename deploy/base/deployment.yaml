@@ -47,7 +47,8 @@ spec:
         livenessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6}
         readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 2, timeoutSeconds: 2}
         resources:
-          requests: {cpu: 10m, memory: 32Mi}
+          # Enough for a set of 1,000 nodes: docs/speed.md. No limit, which would end the operator in a rollout.
+          requests: {cpu: 10m, memory: 48Mi}
         terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           allowPrivilegeEscalation: false

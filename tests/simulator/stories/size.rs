@@ -90,6 +90,7 @@ fn the_time_of_a_plan() {
         });
         times.sort();
         println!("A plan for {size} nodes, at the start of a rollout: {:.2?} (median)", times[10]);
+        assert!(size != 1000 || times[10].as_millis() < 10, "the target is 10 ms");
     }
 }
 
