@@ -247,9 +247,13 @@ fn the_mirror_pod_stands_in_for_a_lost_report_with_the_live_files_and_the_fallba
     let mut story = begun(1, |spec| spec.strategy.local_fallback = true);
     story.0.pair = Some(0);
     story.wait(100).then(Publish(1)).until(|world| world.processes.iter().any(|process| process.report.is_some()));
-    assert!(story.then(DeleteWorker(0)).wait(5).0.status().nodes[0].live.is_some());
-    assert_eq!((story.wait(1000).serving(), story.count("InstallerRecreated")), (vec![Some(1)], 0));
-    assert_eq!(story.starts(), [2]);
+    // The next try is due before the kubelet can show the new pod, and would bring a report of its own.
+    story.then(DenyCreation(true)).then(DeleteWorker(0)).until(|world| {
+        let attempt = world.status().nodes[0].attempt.as_ref();
+        attempt.is_some_and(|it| matches!(it.phase, crate::api::Phase::Verifying { .. }) && it.fallback.is_some())
+    });
+    assert!(story.0.status().nodes[0].live.is_some(), "{}", account(&story.0));
+    assert_eq!((story.then(DenyCreation(false)).wait(1000).serving(), story.starts()), (vec![Some(1)], vec![2]));
 }
 
 #[test]
