@@ -23,7 +23,7 @@ mount_disk() { # DISK
 
 # A node's file kubelet-flags, if there is one, adds to the kubelet's flags, one on each line.
 verb_boot() { # MACHINE
-  local disk=$LAB_DIR/nodes/$1 archive flags=()
+  local disk=$LAB_DIR/nodes/$1 archive flags
   (($$ == 1)) || fail "boot is for power-on to call."
   echo "$1" >/proc/sys/kernel/hostname
   mount_disk "$disk"
@@ -39,6 +39,7 @@ verb_boot() { # MACHINE
   touch "$disk/imported"
 
   while true; do
+    flags=()
     [[ ! -f $disk/kubelet-flags ]] || mapfile -t flags <"$disk/kubelet-flags"
     # The label would otherwise hold the node's name, which may be too long for one.
     kubelet --config "$disk/kubelet.yaml" --kubeconfig /etc/kubernetes/kubelet.conf --v "${LAB_KUBELET_LOG_LEVEL:-1}" \

@@ -96,9 +96,11 @@ verb_kubeadm_join() {
 
 ## kubeadm-empty NODE -- Have kubeadm reset a node, delete its Node, and register it again with nothing on it.
 verb_kubeadm_empty() {
+  # kubeadm would have systemd stop it. Left running, it starts again what kubeadm removes.
+  verb_signal "$1" kubelet STOP
   logged_kubeadm "$1" reset --force
   rm -rf --one-file-system "$LAB_DIR/nodes/$1"/{var/lib/etcd,var/lib/static-pod-operator,kubelet-flags}
-  verb_signal "$1" kubelet TERM
+  verb_signal "$1" kubelet KILL
   kubectl delete node "$1" >/dev/null
   issue_kubelet_credentials "$1"
   await_node "$1"
