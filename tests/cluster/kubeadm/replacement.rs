@@ -12,6 +12,8 @@ fn etcd_is_not_installed_on_an_empty_node_before_kubeadm_has_made_it_a_member() 
     let client = Client::writing_through([0, 1].map(|node| address(node, API_PORT)));
     let members = || lab.run(&["etcdctl", "node-1", "member", "list"]);
     eventually("etcd is healthy enough to lose a member", || members().matches(", started,").count() == 3);
+    // With no answer from the API, `kubeadm reset` only warns, and leaves the member in etcd.
+    within(120, "every API server is ready", || (0..3).all(|node| is_ready(address(node, API_PORT))));
 
     lab.run(&["kubeadm-empty", "node-3"]);
     assert_eq!(members().lines().count(), 2);
