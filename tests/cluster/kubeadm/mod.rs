@@ -10,12 +10,18 @@ mod restart_times;
 mod takeover;
 mod upgrade;
 
+use std::net::SocketAddr;
+
 use crate::support::*;
 
 const API_PORT: u16 = 6443;
 
+fn api_servers() -> impl Iterator<Item = SocketAddr> {
+    (0..nodes().len()).map(|node| address(node, API_PORT))
+}
+
 fn client_of_every_server() -> Client {
-    Client::writing_through((0..nodes().len()).map(|node| address(node, API_PORT)))
+    Client::writing_through(api_servers())
 }
 
 /// The end of the log of the pod that the local fallback undid.

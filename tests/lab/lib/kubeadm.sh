@@ -94,9 +94,9 @@ verb_kubeadm_join() {
     --skip-phases "$skipped"
 }
 
+# Once for each node: a rejoin writes no kubelet config, and without it a reset leaves the member in etcd.
 ## kubeadm-empty NODE -- Have kubeadm reset a node, delete its Node, and register it again with nothing on it.
 verb_kubeadm_empty() {
-  # Once for each node: a rejoin writes no kubelet config, and without it a reset leaves the member in etcd.
   # kubeadm would have systemd stop it. Left running, it starts again what kubeadm removes.
   verb_signal "$1" kubelet STOP
   logged_kubeadm "$1" reset --force
