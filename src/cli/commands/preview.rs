@@ -16,7 +16,11 @@ use crate::{
 };
 use serde::Serialize;
 use serde_json::{Value, json};
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 /// The fields that commands set. A file that does not name one leaves it as it is, as `kubectl apply` does.
 const STEERING: [(&str, &str); 3] = [("", "paused"), ("", "pinnedRevision"), ("/strategy", "skipNodes")];
@@ -88,30 +92,39 @@ async fn preview(
     objects: &Objects,
     document: Option<&Document>,
 ) -> Result<Preview> {
-    let status = after.known();
+    let (status, sets) = (after.known(), || before.into_iter().chain([after]));
     let mut stored = BTreeMap::new();
-    let pin = status.stored().filter(|name| after.spec.pinned_revision.as_ref() == Some(name));
-    for name in status.stored_in_use().chain(pin) {
+    let pins = status.stored().filter(|name| sets().any(|set| set.spec.pinned_revision.as_ref() == Some(name)));
+    for name in status.stored_in_use().chain(pins) {
         stored.insert(name.clone(), Arc::new(Revision::stored(name, remote.snapshot(after, name).await?, key)?));
     }
-    let pinned = after.spec.pinned_revision.as_ref().and_then(|name| stored.get(name)).cloned();
-    if pinned.is_some() {
+    let pinned = |set: &StaticPodSet| set.spec.pinned_revision.as_ref().and_then(|name| stored.get(name)).cloned();
+    if pinned(after).is_some() {
         output::note(&format!("note: {} is pinned, so its template and files have no effect", after.name()));
     }
-    let sources = revision::sources_to_read(after, pinned.as_deref());
+    let sources: BTreeSet<_> = sets().flat_map(|set| revision::sources_to_read(set, pinned(set).as_deref())).collect();
     let (mut available, inputs) = files::inputs(&remote.client, after.pod_namespace(), sources).await?;
+
+    // Status may be behind what is applied, so it only stands in for a spec that gives no revision.
+    let recorded = |name: Option<&String>| stored.get(name?).cloned();
+    let (old, old_live) = match before.map(|before| revision::wanted(before, pinned(before), &available, key)) {
+        Some(Ok((revision, live))) => (Some(revision), live),
+        _ => (
+            recorded(status.revisions.last().map(|latest| &latest.name)),
+            recorded(status.live.as_ref().map(|live| &live.latest)),
+        ),
+    };
     available.extend(objects.inputs_in(after.pod_namespace()));
-    let (wanted, live) = revision::wanted(after, pinned, &available, key).map_err(|cause| match document {
+    let (wanted, live) = revision::wanted(after, pinned(after), &available, key).map_err(|cause| match document {
         Some(document) => document.finding(Severity::Error, cause.message).into(),
         None => Trouble::from(format!("{} would be refused: {cause}", after.name())),
     })?;
 
-    let snapshot = |name: Option<&String>| Some(stored.get(name?)?.snapshot());
+    let [old, old_live] = [&old, &old_live].map(|revision| revision.as_deref().map(Revision::snapshot));
     let mut changes =
         Vec::from_iter(Change::of_data("settings", &before.map(settings).unwrap_or_default(), &settings(after))?);
-    changes.extend(changes::between(snapshot(status.revisions.last().map(|latest| &latest.name)), wanted.snapshot())?);
-    let live_before = snapshot(status.live.as_ref().map(|live| &live.latest));
-    changes.extend(live.iter().flat_map(|live| changes::of_files(live_before, live.snapshot())));
+    changes.extend(changes::between(old, wanted.snapshot())?);
+    changes.extend(live.iter().flat_map(|live| changes::of_files(old_live, live.snapshot())));
 
     stored.extend(live.iter().chain([&wanted]).map(|revision| (revision.name.clone(), revision.clone())));
     let (cluster, peers, _) = listing::live(&remote.client, &remote.namespace, after).await?;

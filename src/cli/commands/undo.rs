@@ -9,6 +9,8 @@ use crate::{
         output::Format,
         remote::{self, Remote, set_name},
     },
+    cluster::files,
+    revision::{self, Snapshot},
 };
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -26,9 +28,24 @@ pub struct Undo {
     force: bool,
 }
 
-fn last_that_worked(status: &Status) -> Option<&RevisionEntry> {
-    let latest = status.revisions.last()?;
-    status.revisions.iter().rfind(|entry| entry.name != latest.name && entry.outcome == Some(Outcome::Complete))
+/// The revision that the last change gave. There is none if that was refused, or is not recorded yet.
+async fn to_undo<'a>(remote: &Remote, set: &'a StaticPodSet) -> Result<Option<&'a RevisionEntry>> {
+    let status = set.known();
+    let latest = status.revisions.last().filter(|_| !status.refuses_the_spec());
+    let (Some(entry), None) = (latest, &set.spec.pinned_revision) else { return Ok(latest) };
+    let available = match files::inputs(&remote.client, set.pod_namespace(), revision::sources_to_read(set, None)).await
+    {
+        // Files that the user may not read are taken on trust.
+        Err(error) if error.has_code(403) => return Ok(latest),
+        read => read?.0,
+    };
+    let recorded = remote.snapshot(set, &entry.name).await?;
+    Ok(latest.filter(|_| Snapshot::take(set, &available).is_ok_and(|applied| applied == recorded)))
+}
+
+fn last_that_worked<'a>(status: &'a Status, but: Option<&RevisionEntry>) -> Option<&'a RevisionEntry> {
+    let complete = status.revisions.iter().filter(|entry| entry.outcome == Some(Outcome::Complete));
+    complete.rev().find(|entry| but.is_none_or(|undone| undone.name != entry.name))
 }
 
 impl Undo {
@@ -43,11 +60,7 @@ impl Undo {
         }
         let target = match &self.to_revision {
             Some(which) => remote::revision(&set, which)?,
-            // The change to undo gave no revision, so the nodes are still on the one before it.
-            None if status.refuses_the_spec() => {
-                remote::revision(&set, &status.stable_revision.unwrap_or(0).to_string())?
-            }
-            None => last_that_worked(status).ok_or(format!(
+            None => last_that_worked(status, to_undo(remote, &set).await?).ok_or(format!(
                 "no earlier revision reached every node; pass --to-revision with one from: {history}"
             ))?,
         };

@@ -49,6 +49,19 @@ fn a_failed_change_is_explained_and_undone_by_the_command_that_status_gives() {
 }
 
 #[test]
+fn an_undo_on_the_heels_of_a_change_goes_back_one_step_only() {
+    let web = lab().set("hasty").on_one_node().rolled_out("v1");
+    web.publish("v2");
+    web.followed().ok();
+
+    web.publish_with("bad", NEVER_READY);
+    web.plugin("undo", "").says(0, &["going back to revision 2"]);
+
+    web.followed().ok();
+    assert_eq!(web.witness.pages()[0], "v2");
+}
+
+#[test]
 fn a_secret_is_never_shown_and_going_back_to_an_old_one_needs_force() {
     let web = lab().set("force").on_one_node();
     let secret = |key| json!({"kind": "Secret", "metadata": {"name": "keys", "namespace": web.name}, "stringData": {"key": key}});

@@ -45,6 +45,23 @@ fn diff_foretells_the_order_with_a_readers_rights_and_render_the_files() {
 }
 
 #[test]
+fn diff_compares_with_what_is_applied_though_no_revision_has_it() {
+    let web = lab().set("unrecorded").on_one_node().rolled_out("v1");
+    let config = |page| json!({"kind": "ConfigMap", "metadata": {"name": "config", "namespace": web.name}, "data": {"page": page, "prelude": ""}});
+    let (good, mut refused) = (web.as_written(), web.as_written());
+    refused["spec"]["template"] = web.template_with(json!({"imagePullPolicy": "Sometimes"}));
+    web.edit(refused["spec"].clone());
+    web.says("Degraded", &["imagePullPolicy"]);
+    web.publish("v2");
+
+    let diff = |set: &Value, page| sh_with("kubectl staticpod diff -f -", format!("{set}\n{}", config(page)));
+
+    diff(&refused, "v2").ok();
+    diff(&good, "v1").says(1, &["imagePullPolicy: Sometimes", "\n-v2\n", "\n+v1\n", "no pod would restart"]);
+    assert_eq!(web.status()["latestRevision"], 1);
+}
+
+#[test]
 fn imported_mirror_pods_are_adopted_and_each_serves_what_it_did() {
     let (web, pages) = (lab().set("import"), ["red", "green", "blue"]);
     NODES.iter().zip(pages).for_each(|(node, page)| web.write_manifest(node, &web.foreign_manifest(page)));
