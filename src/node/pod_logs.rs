@@ -35,15 +35,53 @@ impl PodLogs {
             .map(|(_, logs)| logs)
     }
 
-    /// The container that was started most often, how often, and the end of its last log.
+    /// The container that was started most often, how often, and the ends of its last two runs' logs.
+    /// The last run may only just have begun.
     pub fn most_started(&self) -> Option<(String, u32, Vec<u8>)> {
         let numbered =
             |log: DirEntry| Some((log.file_name().to_str()?.strip_suffix(".log")?.parse::<u32>().ok()?, log.path()));
-        let (restarts, path) =
+        let (restarts, last) =
             entries(&self.folder).flat_map(|container| entries(&container.path())).filter_map(numbered).max()?;
-        let (mut log, mut tail) = (File::open(&path).ok()?, Vec::new());
-        log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(TAIL_BYTES))).ok()?;
-        log.take(TAIL_BYTES).read_to_end(&mut tail).ok()?;
-        Some((path.parent()?.file_name()?.to_string_lossy().into_owned(), restarts.saturating_add(1), tail))
+        let before = restarts.checked_sub(1).and_then(|run| tail(&last.with_file_name(format!("{run}.log"))));
+        let tails = [before.unwrap_or_default(), tail(&last)?].concat();
+        Some((last.parent()?.file_name()?.to_string_lossy().into_owned(), restarts.saturating_add(1), tails))
+    }
+}
+
+fn tail(path: &Path) -> Option<Vec<u8>> {
+    let (mut log, mut tail) = (File::open(path).ok()?, Vec::new());
+    log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(TAIL_BYTES))).ok()?;
+    log.take(TAIL_BYTES).read_to_end(&mut tail).ok()?;
+    Some(tail)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn most_started(logs: &[(&str, &str)]) -> (String, u32, String) {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in logs {
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        let (container, starts, log) =
+            PodLogs { uid: String::new(), folder: folder.path().into() }.most_started().unwrap();
+        (container, starts, String::from_utf8(log).unwrap())
+    }
+
+    #[test]
+    fn a_run_that_has_only_just_begun_does_not_hide_why_the_one_before_it_ended() {
+        for so_far in ["", "starting\n"] {
+            let logs = [("a/9.log", "bad flag\n"), ("a/10.log", so_far), ("b/9.log", "fine\n")];
+            assert_eq!(most_started(&logs), ("a".into(), 11, format!("bad flag\n{so_far}")));
+        }
+    }
+
+    #[test]
+    fn the_end_of_a_lone_log_is_kept() {
+        let end = "x".repeat(TAIL_BYTES as usize);
+        assert_eq!(most_started(&[("a/0.log", &format!("lost{end}"))]), ("a".into(), 1, end));
     }
 }
