@@ -56,7 +56,7 @@ pub(super) fn complaint(container: &ContainerStatus) -> Option<String> {
 }
 
 /// A warning event about a pod, if it adds to what the pod's status says.
-pub fn remark(reason: &str, message: &str) -> Option<String> {
+pub(super) fn remark(reason: &str, message: &str) -> Option<String> {
     const FROM_THE_KUBELET: [&str; 4] = ["HTTP probe failed", "Get \"", "dial tcp", "command timed out"];
     match reason {
         "Unhealthy" => {

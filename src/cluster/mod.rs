@@ -2,7 +2,7 @@
 
 pub mod client;
 pub mod files;
-pub mod kubelet_words;
+mod kubelet_words;
 pub mod listing;
 pub mod unparsed;
 pub mod views;

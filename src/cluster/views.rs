@@ -4,7 +4,7 @@ use super::{kubelet_words as words, unparsed};
 use crate::{
     api::{ClusterOperator, OperatorStatus, Report, StaticPodSet, Time, names},
     revision::Facts,
-    rollout::{Mirror, Node, Worker, WorkerState},
+    rollout::{Mirror, Node, Remark, Worker, WorkerState},
 };
 use k8s_openapi::api::core::v1::{self as core, ContainerStatus, Pod, PodStatus};
 use kube::{
@@ -156,6 +156,18 @@ fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
 }
 
+/// The kubelet's hash of a manifest is also the UID of its static pod.
+fn short_hash(hash: &str) -> String {
+    hash.chars().take(8).collect()
+}
+
+/// A warning about a static pod, and when it was last given.
+pub fn remark(event: &core::Event) -> Option<(Time, Remark)> {
+    let hash = short_hash(event.involved_object.uid.as_ref()?);
+    let words = words::remark(event.reason.as_ref()?, event.message.as_ref()?)?;
+    Some((Time::from(event.last_timestamp.as_ref()?), Remark { hash, words }))
+}
+
 fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
     let spec = pod.spec.as_ref()?;
     let annotation = |name| pod.annotations().get(name).cloned();
@@ -172,7 +184,7 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
     Some(Mirror {
         node: spec.node_name.clone()?,
         node_uid: pod.owner_references().first().map(|owner| owner.uid.clone()),
-        hash: annotation(names::CONFIG_HASH)?.chars().take(8).collect(),
+        hash: short_hash(&annotation(names::CONFIG_HASH)?),
         digest: annotation(names::DIGEST),
         marker: annotation(names::MARKER),
         nudge: annotation(names::NUDGE),

@@ -5,10 +5,10 @@ use crate::{
     api::{StaticPodSet, Time, names},
     cluster::{
         client::ask,
-        kubelet_words,
         listing::{assemble, is_peer},
+        views,
     },
-    rollout::{Cluster, Peer},
+    rollout::{Cluster, Peer, Remark},
 };
 use k8s_openapi::api::core::v1::Event;
 use kube::{Api, api::ListParams};
@@ -34,15 +34,9 @@ pub(super) fn cached_peers(context: &Context, set: &StaticPodSet) -> Vec<Peer> {
 }
 
 /// The kubelet's last warning about the node's pod. A failing probe is told of nowhere else.
-pub(super) async fn remark(context: &Context, set: &StaticPodSet, node: &str, since: Time) -> Option<String> {
+pub(super) async fn remark(context: &Context, set: &StaticPodSet, node: &str, since: Time) -> Option<Remark> {
     let api = Api::<Event>::namespaced(context.client.clone(), set.pod_namespace());
     let about = format!("type=Warning,involvedObject.name={}", names::mirror_pod(set.name(), node));
     let events = ask(api.list(&ListParams::default().fields(&about))).await.ok()?;
-    let dated = |event: &Event| {
-        Some((
-            Time::from(event.last_timestamp.as_ref()?),
-            kubelet_words::remark(event.reason.as_ref()?, event.message.as_ref()?)?,
-        ))
-    };
-    events.iter().filter_map(dated).filter(|(time, _)| *time >= since).max().map(|(_, words)| words)
+    events.iter().filter_map(views::remark).filter(|(time, _)| *time >= since).max().map(|(_, remark)| remark)
 }

@@ -186,6 +186,11 @@ impl<'a> Member<'a> {
         })
     }
 
+    /// Whether the pod with this hash may be of the manifest that is on disk.
+    pub fn may_be_current(&self, hash: &str) -> bool {
+        self.mirror.is_none_or(|shown| (shown.hash == hash) == self.current_mirror().is_some())
+    }
+
     /// The kubelet shows something else than when the manifest was last known.
     pub fn mirror_changed(&self) -> bool {
         self.state.seen.as_ref() != self.mirror.map(|mirror| &mirror.hash)

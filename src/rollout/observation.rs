@@ -43,7 +43,14 @@ pub struct Cluster {
     /// The installers and pullers that carry the set's name, by their own.
     pub workers: BTreeMap<String, Arc<Worker>>,
     /// The kubelet's last warning about the pod, by node. It is fetched only to explain a failure.
-    pub remarks: BTreeMap<String, String>,
+    pub remarks: BTreeMap<String, Remark>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Remark {
+    /// That of the pod which it is about. The outgoing pod has the same name as the new one.
+    pub hash: String,
+    pub words: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -111,8 +111,9 @@ pub(super) fn fail(pass: &mut Pass, member: &mut Member, reason: Reason, complai
         return;
     };
     let refused = complaint.is_some() && member.mirror.is_some_and(|mirror| mirror.refused);
-    let remark = pass.seen.cluster.remarks.get(member.name()).filter(|_| !refused);
-    let words: Vec<_> = complaint.into_iter().chain(remark.map(String::as_str)).collect();
+    let remark =
+        pass.seen.cluster.remarks.get(member.name()).filter(|remark| !refused && member.may_be_current(&remark.hash));
+    let words: Vec<_> = complaint.into_iter().chain(remark.map(|remark| remark.words.as_str())).collect();
     let cause = match words[..] {
         [_, ..] => Cause::new(reason, words.join("; ")),
         // The fallback's own manifest was picked up from that folder.

@@ -2,6 +2,23 @@
 
 use super::*;
 
+/// A draining server fails its probe. The kubelet sees that only now and then, so the test says it each time.
+fn warn_of_the_outgoing_server(api_server: &Component) {
+    eventually("the warning is stored", || {
+        let mirror = api::get(&api_server.mirror_pod("node-1"));
+        let uid = mirror["metadata"]["annotations"]["kubernetes.io/config.hash"].as_str()?;
+        let event = json!({
+            "metadata": {"generateName": "draining-"},
+            "involvedObject": {"kind": "Pod", "namespace": "kube-system", "name": name_of(&mirror), "uid": uid},
+            "type": "Warning",
+            "reason": "Unhealthy",
+            "message": "Readiness probe failed: HTTP probe failed with statuscode: 500",
+            "lastTimestamp": k8s_openapi::jiff::Timestamp::now().to_string(),
+        });
+        api::request("POST", &api_server.own("events"), &event).ok()
+    });
+}
+
 #[test]
 fn a_node_whose_api_server_gets_a_bad_flag_restores_it_with_no_api() {
     let _lab = lab_alone();
@@ -14,6 +31,7 @@ fn a_node_whose_api_server_gets_a_bad_flag_restores_it_with_no_api() {
     api_server.add_flag("--no-such-flag");
 
     eventually("the first server is down", || !is_ready(address(0, API_PORT)));
+    warn_of_the_outgoing_server(&api_server);
     within(150, "it is back", || is_ready(address(0, API_PORT)));
     api_server.reports_a_fallback(&["node-1", "container kube-apiserver was started", "undone.log"]);
     assert!(undone_log("kube-apiserver", "node-1").contains("unknown flag: --no-such-flag"));

@@ -173,6 +173,19 @@ fn a_revision_that_never_becomes_ready_is_rolled_back() {
 }
 
 #[test]
+fn a_failing_probe_of_the_outgoing_pod_is_not_held_against_the_new_one() {
+    let web = lab().set("outgoing").on_one_node().rolled_out("v1");
+    web.edit(json!({"nodeTimeoutSeconds": 20, "strategy": {"onFailure": "Halt"}}));
+    web.make_unready("node-1");
+
+    web.edit_container(json!({"readinessProbe": {"initialDelaySeconds": 600}}));
+
+    web.is_degraded("RevisionFailed", &["container web is running, but is not ready"]);
+    assert!(!text(&web.condition("Degraded")["message"]).contains("probe"));
+    assert!(json!(api::list(&web.own("events"))).to_string().contains("Readiness probe failed"));
+}
+
+#[test]
 fn a_revision_that_crashes_soon_after_it_is_ready_is_rolled_back() {
     let web = bold("late-crash").with(json!({"nodeTimeoutSeconds": 25, "minReadySeconds": 10})).rolled_out("v1");
 

@@ -173,13 +173,29 @@ fn the_kubelets_alternating_words_about_a_pull_cause_no_write() {
     assert_eq!(story.wait(10).0.version, version);
 }
 
-#[test]
-fn a_failure_has_the_kubelets_last_warning() {
-    let mut story = settled(|_| {});
-    story.then(Publish(NEVER_READY)).wait(299 + GRACE);
+/// The cause of the failure of a revision, if the kubelet last warned of the pod that it shows, or of another.
+fn cause_with_a_warning(story: &mut Story, about_the_shown_pod: bool) -> crate::api::Cause {
     story.0.now = story.0.now + seconds(1);
     let mut cluster = story.0.cluster();
-    cluster.remarks.insert("node-1".into(), "the probe got 503".into());
-    let failure = story.0.plan(0, &story.0.set, &cluster).status.nodes[0].failure.clone();
-    assert_eq!(failure.unwrap().cause.message, "container web is not ready; the probe got 503");
+    let hash = if about_the_shown_pod { cluster.mirrors["node-1"].hash.clone() } else { "another".into() };
+    cluster.remarks.insert("node-1".into(), crate::rollout::Remark { hash, words: "the probe got 503".into() });
+    story.0.plan(0, &story.0.set, &cluster).status.nodes[0].failure.clone().unwrap().cause
+}
+
+#[test]
+fn a_failure_has_the_kubelets_last_warning_if_it_is_about_the_new_pod() {
+    let mut story = settled(|_| {});
+    story.then(Publish(NEVER_READY)).wait(299 + GRACE);
+    assert_eq!(cause_with_a_warning(&mut story, true).message, "container web is not ready; the probe got 503");
+    assert_eq!(cause_with_a_warning(&mut story, false).message, "container web is not ready");
+}
+
+#[test]
+fn a_warning_about_the_outgoing_pod_is_not_held_against_a_new_one_that_does_not_show() {
+    let mut story = settled(|_| {});
+    let outgoing = story.0.cluster().mirrors["node-1"].clone();
+    story.then(Publish(INVISIBLE)).wait(299 + GRACE);
+    story.0.machines[0].mirror = Some(outgoing);
+    assert_eq!(cause_with_a_warning(&mut story, true).reason, Reason::ManifestNotPickedUp);
+    assert_eq!(cause_with_a_warning(&mut story, false).reason, Reason::RevisionFailed);
 }
