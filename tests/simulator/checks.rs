@@ -13,7 +13,10 @@ use crate::{
     },
     rollout::{Action, Event, Mirror},
 };
-use std::{collections::BTreeSet, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 pub type Verdict = Result<(), String>;
 
@@ -48,8 +51,8 @@ impl Record {
 
 #[derive(Clone, Default)]
 pub struct History {
-    /// The serving nodes that the wanted revision has been tried on, while it is a bad one.
-    pub victims: BTreeSet<String>,
+    /// The serving nodes that the wanted revision was sent to, while it is a bad one, and their starts until then.
+    pub victims: BTreeMap<String, u32>,
     /// Something happened that may rightly make the set Degraded, or lose track of a failure.
     pub is_rough: bool,
     /// A dead node, or one whose manifest a person replaced, leaves a Ready mirror pod to vouch for a revision.
@@ -184,12 +187,15 @@ pub fn before_action(world: &mut World, action: &Action) -> Result<Launch, Strin
         && !launch.is_retry
         && !world.history.mirrors_may_lie
     {
-        let ran_it = |name: &String| {
-            world.machines.iter().any(|other| other.name() == name && other.record.has_run.contains(digest))
+        // A run from an earlier publication of the same content does not count.
+        let ran_it = |other: &&Machine| {
+            let before = world.history.victims.get(other.name());
+            before.is_some_and(|starts| other.record.starts > *starts) && other.record.has_run.contains(digest)
         };
-        let earlier: Vec<_> = world.history.victims.iter().filter(|victim| *victim != node && ran_it(victim)).collect();
+        let earlier: Vec<_> =
+            world.machines.iter().filter(ran_it).map(Machine::name).filter(|victim| victim != node).collect();
         require!(earlier.is_empty(), "a bad revision goes to {node} after {earlier:?}");
-        world.history.victims.insert(node.clone());
+        world.history.victims.entry(node.clone()).or_insert(machine.record.starts);
     }
     Ok(launch)
 }

@@ -165,7 +165,8 @@ pub fn setting(name: &str) -> Option<u64> {
 
 #[test]
 fn the_rare_histories_that_a_wide_search_found_keep_the_rules() {
-    for seed in [5_357, 73_982, 94_226, 136_276, 167_085, 169_887, 223_051, 328_859, 342_264, 389_458, 938_274] {
+    for seed in [5_357, 73_982, 94_112, 94_226, 136_276, 167_085, 169_887, 223_051, 328_859, 342_264, 389_458, 938_274]
+    {
         history(seed, true).unwrap_or_else(|broken| panic!("SIM_SEED={seed}: {broken}"));
     }
 }
