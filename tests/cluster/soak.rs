@@ -16,10 +16,7 @@ const UNSEEN_SECONDS: f64 = 20.0;
 fn the_budget_holds_and_the_set_converges_under_random_faults() {
     let (minutes, seed) = (setting("SOAK_MINUTES"), setting("SOAK_SEED"));
     let mut random = fastrand::Rng::with_seed(seed);
-    let web = lab_in_guest()
-        .set("soak")
-        .with(json!({"nodeTimeoutSeconds": 25 * *SLOWNESS, "minReadySeconds": 2}))
-        .rolled_out("v0");
+    let web = lab_alone().set("soak").with(json!({"nodeTimeoutSeconds": 25, "minReadySeconds": 2})).rolled_out("v0");
     let (lab, start) = (&web.lab, Instant::now());
     let mut power_cuts = Vec::new();
 
@@ -64,7 +61,7 @@ fn the_budget_holds_and_the_set_converges_under_random_faults() {
             }
         };
         println!("{:5} s  {what}; serving {:?}", start.elapsed().as_secs(), web.witness.pages());
-        pause(f64::from(random.u32(..15 * *SLOWNESS)));
+        pause(f64::from(random.u32(..15)));
     }
 
     web.publish("last");
@@ -75,13 +72,14 @@ fn the_budget_holds_and_the_set_converges_under_random_faults() {
 
     // The operator is to blame if it takes a node down while it could know that another is down.
     let outages = web.witness.outages();
-    let cut_at =
-        |node, moment| power_cuts.iter().find(|(n, off, on)| *n == node && (*off..*on + slowed(1.0)).contains(&moment));
+    let cut_at = |node, moment| {
+        power_cuts.iter().find(|(n, off, on)| *n == node && (*off..*on + Duration::from_secs(1)).contains(&moment))
+    };
     for &(node, from, _) in outages.iter().filter(|(node, from, _)| cut_at(*node, *from).is_none()) {
         for &(other, since, _) in
             outages.iter().filter(|(other, since, to)| *other != node && (*since..*to).contains(&from))
         {
-            let unseen = cut_at(other, since).is_some() && from - since < slowed(UNSEEN_SECONDS);
+            let unseen = cut_at(other, since).is_some() && from - since < Duration::from_secs_f64(UNSEEN_SECONDS);
             assert!(unseen, "seed {seed}: node-{} went down at {:?} beside node-{}", node + 1, from - start, other + 1);
         }
     }

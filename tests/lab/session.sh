@@ -23,14 +23,14 @@ open_lab() { # UP_VERB [NODES [INSTALL_VERB]]
   lab "${3:-install-operator}"
 }
 
-# Sets CLUSTER_TESTS to the program that holds them. Optimised, it leaves an emulated lab or a benchmark
-# more of the cores, but takes minutes longer to build.
+# Sets CLUSTER_TESTS to the program that holds them. Optimised, it leaves a benchmark more of the cores,
+# but takes minutes longer to build.
 build_cluster_tests() { # PROFILE
   CLUSTER_TESTS=$(cargo test --locked --profile "$1" --test cluster --no-run --message-format json-render-diagnostics |
     jq -r 'select(.target.name == "cluster") | .executable')
 }
 
-run_on_its_own_lab() { # TEST UP_VERB [COMMAND THAT RUNS IT...]
+run_on_its_own_lab() { # TEST UP_VERB
   prepare && build_cluster_tests release &&
-    "${@:3}" tests/lab/run-tests "$CLUSTER_TESTS" "$2" "--nocapture $1"
+    tests/lab/run-tests "$CLUSTER_TESTS" "$2" "--nocapture $1"
 }

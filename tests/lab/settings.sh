@@ -6,8 +6,6 @@ export LAB_KUBERNETES=${LAB_KUBERNETES:-1.34.3}
 export LAB_DIR=${LAB_DIR:-/var/tmp/static-pod-operator-lab}
 export LAB_CACHE=${LAB_CACHE:-/var/tmp/static-pod-operator-tools}
 export LAB_PORT=${LAB_PORT:-26443}
-# The lab's timers and the tests' waits are multiplied by this.
-export LAB_SLOWNESS=${LAB_SLOWNESS:-1}
 # These two are for `up-kubeadm`.
 export LAB_ETCD=${LAB_ETCD:-$LAB_CACHE/etcd/root/usr/bin/etcd}
 export LAB_GRACE_SECONDS=${LAB_GRACE_SECONDS:-7}

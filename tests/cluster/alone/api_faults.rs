@@ -3,7 +3,7 @@
 use crate::support::*;
 
 fn behind_a_proxy(purpose: &str) -> (Set, Proxy, LocalOperator) {
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     INSTALLED.stop(&lab);
     let proxy = Proxy::start();
     let operator = LocalOperator::behind(&proxy);
@@ -67,7 +67,7 @@ fn a_watch_that_stalls_without_closing_is_noticed_within_a_minute() {
     web.make_unready("node-3");
     web.publish("v2");
 
-    within(60 / u64::from(*SLOWNESS), "the change is noticed", || web.status()["latestRevision"] == 2);
+    within(60, "the change is noticed", || web.status()["latestRevision"] == 2);
     web.updates_once_and_in_turn_to("v2");
 }
 

@@ -6,8 +6,7 @@ use crate::support::*;
 fn drains(web: &Set, node: &str) -> bool {
     web.lab.cordon(node, true);
     let pods = format!("--pod-selector=staticpod.dev/set={}", web.name);
-    let timeout = format!("--timeout={}s", 8 * *SLOWNESS);
-    let drain = std::process::Command::new("kubectl").args(["drain", node, &timeout, &pods]).output().unwrap();
+    let drain = std::process::Command::new("kubectl").args(["drain", node, "--timeout=8s", &pods]).output().unwrap();
     let complaint = String::from_utf8_lossy(&drain.stderr);
     assert!(drain.status.success() || complaint.contains("disruption budget"), "{complaint}");
     drain.status.success()
@@ -24,7 +23,7 @@ fn allows(web: &Set, disruptions: u32, of: u32) {
 
 #[test]
 fn a_drain_waits_while_another_nodes_pod_is_down_or_being_updated() {
-    let web = lab_in_guest().set("drain").with(json!({"drainGuard": true})).rolled_out("v1");
+    let web = lab_alone().set("drain").with(json!({"drainGuard": true})).rolled_out("v1");
     allows(&web, 1, 3);
 
     web.make_unready("node-1");
@@ -47,7 +46,7 @@ fn a_drain_waits_while_another_nodes_pod_is_down_or_being_updated() {
 
 #[test]
 fn a_removed_members_guard_blocks_no_drain() {
-    let web = lab_in_guest().set("member").with(json!({"drainGuard": true})).rolled_out("v1");
+    let web = lab_alone().set("member").with(json!({"drainGuard": true})).rolled_out("v1");
     web.make_unready("node-1");
     allows(&web, 0, 2);
 

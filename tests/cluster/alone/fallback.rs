@@ -4,8 +4,8 @@ use crate::support::*;
 
 #[test]
 fn a_node_that_is_cut_off_undoes_a_change_by_itself_and_a_confirmed_one_stays() {
-    let spec = json!({"nodeTimeoutSeconds": 15 * *SLOWNESS, "minReadySeconds": 3, "strategy": {"localFallback": true}});
-    let web = lab_in_guest().set("cut-off").on_one_node().with(spec).rolled_out("v1");
+    let spec = json!({"nodeTimeoutSeconds": 15, "minReadySeconds": 3, "strategy": {"localFallback": true}});
+    let web = lab_alone().set("cut-off").on_one_node().with(spec).rolled_out("v1");
     let only_its_own = || web.manifests_on("node-1") == [format!("{}.yaml", web.name)];
     web.publish("v2");
     eventually("the fallback is in place", || !only_its_own());

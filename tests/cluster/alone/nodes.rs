@@ -4,10 +4,10 @@ use crate::support::*;
 
 #[test]
 fn a_dead_node_holds_a_rollout_unless_it_is_deferred_and_a_deletion_gives_up_on_it() {
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     let quorum = lab.set("wait").impatient().rolled_out("v1");
     let fleet = lab.set("defer").impatient().with(json!({"strategy": {"unavailableNodes": "Defer"}})).rolled_out("v1");
-    let removal = json!({"nodeTimeoutSeconds": 12 * *SLOWNESS, "removalPolicy": {"whenDeleted": "Remove"}});
+    let removal = json!({"nodeTimeoutSeconds": 12, "removalPolicy": {"whenDeleted": "Remove"}});
     let doomed = lab.set("doomed").with(removal).rolled_out("v1");
     lab.cut("node-3");
     lab.sees_not_ready("node-3");
@@ -35,7 +35,7 @@ fn a_dead_node_holds_a_rollout_unless_it_is_deferred_and_a_deletion_gives_up_on_
 
 #[test]
 fn a_node_cordoned_mid_rollout_uses_up_the_budget_until_it_is_uncordoned() {
-    let web = lab_in_guest().set("cordon").impatient().rolled_out("v1");
+    let web = lab_alone().set("cordon").impatient().rolled_out("v1");
     let (node, frozen) = web.publish_frozen("v2");
 
     web.lab.cordon(node, true);
@@ -50,7 +50,7 @@ fn a_node_cordoned_mid_rollout_uses_up_the_budget_until_it_is_uncordoned() {
 
 #[test]
 fn an_installer_runs_on_a_full_and_tainted_node_and_evicts_nothing() {
-    let web = lab_in_guest().set("full").on_one_node().rolled_out("v1");
+    let web = lab_alone().set("full").on_one_node().rolled_out("v1");
     let millicores = |amount: &Value| match text(amount).strip_suffix('m') {
         Some(millis) => millis.parse::<u64>().unwrap(),
         None => text(amount).parse::<u64>().unwrap_or(0) * 1000,
@@ -75,7 +75,7 @@ fn an_installer_runs_on_a_full_and_tainted_node_and_evicts_nothing() {
 
 #[test]
 fn a_node_replaced_mid_update_frees_its_claim_and_gets_the_latest_revision() {
-    let web = lab_in_guest().set("replaced").rolled_out("v1");
+    let web = lab_alone().set("replaced").rolled_out("v1");
     let (node, _frozen) = web.publish_frozen("v2");
 
     web.lab.run(&["replace-node", node]);
@@ -89,7 +89,7 @@ fn a_node_replaced_mid_update_frees_its_claim_and_gets_the_latest_revision() {
 #[test]
 fn a_node_with_a_long_name_joins_a_held_rollout_at_the_stable_revision_and_can_leave_mid_update() {
     let name = format!("{}.{}.example1", "a".repeat(45), "b".repeat(45));
-    let web = lab_in_guest().set("joins").with(json!({"strategy": {"maxUpdatedNodes": 1}})).rolled_out("v1");
+    let web = lab_alone().set("joins").with(json!({"strategy": {"maxUpdatedNodes": 1}})).rolled_out("v1");
     web.publish("v2");
     web.is_held("Canary");
 
@@ -110,7 +110,7 @@ fn a_node_with_a_long_name_joins_a_held_rollout_at_the_stable_revision_and_can_l
 
 #[test]
 fn sets_whose_pods_would_share_a_name_are_told_apart_or_reported() {
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     let prefix = format!("a{:04x}", fastrand::u16(..));
     let on = |machine: &str| json!({"nodeSelector": {"matchLabels": {"node-role.kubernetes.io/control-plane": null, "kubernetes.io/hostname": machine}}});
     lab.add_node("node-4", "b-c");
@@ -131,7 +131,7 @@ fn sets_whose_pods_would_share_a_name_are_told_apart_or_reported() {
 
 #[test]
 fn a_hung_container_runtime_holds_the_rollout_and_is_named_in_the_kubelets_words() {
-    let web = lab_in_guest().set("hung").impatient().rolled_out("v1");
+    let web = lab_alone().set("hung").impatient().rolled_out("v1");
     let (node, frozen) = web.publish_frozen("v2");
     let installer = web.installer_on(node, &["Running"]);
 

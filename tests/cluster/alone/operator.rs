@@ -6,18 +6,18 @@ const CLUSTER_OPERATOR_CRD: &str = "clusteroperators.config.openshift.io";
 
 #[test]
 fn with_nothing_changing_the_operator_writes_only_its_lease() {
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     let invalid =
         lab.set("idle-invalid").with_container(json!({"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}));
     let _invalid = invalid.try_create();
-    let failed = lab.set("idle-failed").with(json!({"nodeTimeoutSeconds": 10 * *SLOWNESS})).rolled_out("v1");
+    let failed = lab.set("idle-failed").with(json!({"nodeTimeoutSeconds": 10})).rolled_out("v1");
     failed.publish_with("bad", NEVER_READY);
     let healthy = lab.set("idle").rolled_out("v1");
     failed.is_degraded("RevisionFailed", &[]);
     failed.serves(["v1"; 3]);
     failed.says("Available", &["3 nodes are active; 3 nodes are at revision 1"]);
     eventually("no installer is left", || failed.installers().is_empty() && healthy.installers().is_empty());
-    pause(slowed(4.0).as_secs_f64());
+    pause(4.0);
 
     let audit = Audit::from_now();
     // Longer than its watches last.
@@ -32,7 +32,7 @@ fn with_nothing_changing_the_operator_writes_only_its_lease() {
 
 #[test]
 fn the_operator_starts_on_tainted_nodes_spreads_out_and_hands_over_in_seconds() {
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     INSTALLED.stop(&lab);
     for node in NODES {
         lab.taint(node, "node-role.kubernetes.io/control-plane");
@@ -61,7 +61,7 @@ fn the_operator_starts_on_tainted_nodes_spreads_out_and_hands_over_in_seconds() 
 
 #[test]
 fn a_rollout_ends_once_every_pod_stops_being_deleted() {
-    let web = lab_in_guest().set("storm").rolled_out("v1");
+    let web = lab_alone().set("storm").rolled_out("v1");
 
     web.publish("v2");
     for _ in 0..8 {
@@ -75,7 +75,7 @@ fn a_rollout_ends_once_every_pod_stops_being_deleted() {
 
 #[test]
 fn a_new_operator_image_causes_no_extra_restart_at_rest_or_mid_rollout() {
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     let (resting, rolling) = (lab.set("resting").rolled_out("v1"), lab.set("rolling").rolled_out("v1"));
     let (_, frozen) = rolling.publish_frozen("v2");
 
@@ -95,7 +95,7 @@ fn a_new_operator_image_causes_no_extra_restart_at_rest_or_mid_rollout() {
 
 #[test]
 fn an_edit_of_a_new_manifest_while_the_operator_is_away_is_reported() {
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     let web = lab.set("unseen").on_one_node().impatient().with(json!({"driftPolicy": "Report"})).rolled_out("v1");
     let (node, frozen) = web.publish_frozen("v2");
     INSTALLED.stop(&lab);
@@ -117,7 +117,7 @@ fn an_edit_of_a_new_manifest_while_the_operator_is_away_is_reported() {
 
 #[test]
 fn uninstalling_and_installing_again_restarts_nothing() {
-    let web = lab_in_guest().set("reinstall").rolled_out("v1");
+    let web = lab_alone().set("reinstall").rolled_out("v1");
 
     web.lab.disturb(&["uninstall-operator"], &["install-operator"]);
     assert!(api::get(&web.path()).is_null());
@@ -140,7 +140,7 @@ fn remove_the_cluster_operator_crd(lab: &Lab) {
 
 #[test]
 fn everything_else_works_without_the_cluster_operator_crd() {
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     INSTALLED.stop(&lab);
     remove_the_cluster_operator_crd(&lab);
     INSTALLED.start();
@@ -155,7 +155,7 @@ fn everything_else_works_without_the_cluster_operator_crd() {
 #[ignore = "it needs a file of OpenShift's"]
 fn the_cluster_operator_is_valid_against_openshifts_own_crd() {
     let crd = std::env::var("OPENSHIFT_CRD").expect("OPENSHIFT_CRD should name a file with that CRD");
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     remove_the_cluster_operator_crd(&lab);
     lab.oc(&["create", "--filename", &crd]);
 

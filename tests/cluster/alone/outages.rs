@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn a_pod_comes_back_with_its_files_when_its_node_restarts_with_no_api() {
-    let web = lab_in_guest().set("no-api").rolled_out("v1");
+    let web = lab_alone().set("no-api").rolled_out("v1");
 
     web.lab.stop_apiserver();
     web.lab.power_cycle("node-2");
@@ -16,8 +16,8 @@ fn a_pod_comes_back_with_its_files_when_its_node_restarts_with_no_api() {
 
 #[test]
 fn a_slow_rollout_with_passing_faults_is_never_degraded_and_changes_version_last() {
-    let spec = json!({"version": "1", "degradedAfterSeconds": 120 * *SLOWNESS, "nodeTimeoutSeconds": 300 * *SLOWNESS});
-    let web = lab_in_guest().set("calm").with(spec).rolled_out("v1");
+    let spec = json!({"version": "1", "degradedAfterSeconds": 120, "nodeTimeoutSeconds": 300});
+    let web = lab_alone().set("calm").with(spec).rolled_out("v1");
     let reported = Watch::named(api::CLUSTER_OPERATORS, &web.name);
     let version = |operator: &Value| text(&operator["status"]["versions"][0]["version"]).to_owned();
     eventually("the version is 1", || reported.now().iter().any(|it| version(it) == "1"));
@@ -47,8 +47,8 @@ fn a_slow_rollout_with_passing_faults_is_never_degraded_and_changes_version_last
 
 #[test]
 fn time_without_the_api_is_not_held_against_a_pod() {
-    let timeout = 15 * *SLOWNESS;
-    let web = lab_in_guest().set("away").on_one_node().with(json!({"nodeTimeoutSeconds": timeout})).rolled_out("v1");
+    let timeout = 15;
+    let web = lab_alone().set("away").on_one_node().with(json!({"nodeTimeoutSeconds": timeout})).rolled_out("v1");
     web.publish_with("v2", "sleep 3 & wait");
     eventually("the new pod is starting", || web.restarts_per_node() == [1, 0, 0]);
 
@@ -63,7 +63,7 @@ fn time_without_the_api_is_not_held_against_a_pod() {
 
 #[test]
 fn the_nodes_converge_on_the_spec_after_etcd_is_restored() {
-    let web = lab_in_guest().set("restored").rolled_out("v1");
+    let web = lab_alone().set("restored").rolled_out("v1");
     web.lab.run(&["snapshot-etcd"]);
     web.publish("v2");
     web.serves_everywhere("v2");

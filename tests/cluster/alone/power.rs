@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn a_node_that_loses_power_during_an_install_comes_back_whole() {
-    let web = lab_in_guest().set("power").rolled_out("v1");
+    let web = lab_alone().set("power").rolled_out("v1");
     let (first, frozen) = web.publish_frozen("v2");
 
     web.lab.power_off(first);
@@ -24,8 +24,8 @@ fn a_node_that_loses_power_during_an_install_comes_back_whole() {
 
 #[test]
 fn a_node_undoes_a_change_by_itself_after_a_power_cut_in_the_trial() {
-    let spec = json!({"nodeTimeoutSeconds": 15 * *SLOWNESS, "strategy": {"localFallback": true}});
-    let web = lab_in_guest().set("dark").on_one_node().with(spec).rolled_out("v1");
+    let spec = json!({"nodeTimeoutSeconds": 15, "strategy": {"localFallback": true}});
+    let web = lab_alone().set("dark").on_one_node().with(spec).rolled_out("v1");
     web.publish_with("bad", NEVER_READY);
     eventually("the bad pod has started", || web.starts("node-1") == ["v1", "bad"]);
 

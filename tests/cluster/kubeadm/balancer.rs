@@ -35,7 +35,7 @@ fn a_client_of_the_virtual_ip_writes_on_while_both_configurations_change() {
         component.settles();
         assert!(component.never_was("Degraded"));
     }
-    assert!(client.lost_nothing() < slowed(10.0));
+    assert!(client.lost_nothing() < Duration::from_secs(10));
 }
 
 #[test]

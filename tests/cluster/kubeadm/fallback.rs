@@ -36,7 +36,7 @@ fn a_node_whose_api_server_gets_a_bad_flag_restores_it_with_no_api() {
     api_server.reports_a_fallback(&["node-1", "container kube-apiserver was started", "undone.log"]);
     assert!(undone_log("kube-apiserver", "node-1").contains("unknown flag: --no-such-flag"));
     assert_eq!(api_server.process_ids()[1..], before[1..]);
-    assert!(client.lost_nothing() < slowed(10.0));
+    assert!(client.lost_nothing() < Duration::from_secs(10));
 
     let restored = api_server.process_ids();
     api_server.change(|spec| _ = spec["template"]["spec"]["containers"][0]["command"].as_array_mut().unwrap().pop());

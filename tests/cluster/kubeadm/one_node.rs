@@ -1,13 +1,13 @@
-//! A cluster whose only API server gets a bad flag. This is an API outage, so its lab runs in QEMU.
+//! A cluster whose only API server gets a bad flag.
 
 use super::*;
 
 fn recovers_from_a_bad_flag(flag: &str, during_the_trial: impl FnOnce(&Lab)) {
-    let lab = lab_in_guest();
+    let lab = lab_alone();
     let api_server = Component::adopted("kube-apiserver");
     let answers = || Witness::listening(API_PORT, 1);
 
-    api_server.edit(json!({"nodeTimeoutSeconds": 30 * *SLOWNESS}));
+    api_server.edit(json!({"nodeTimeoutSeconds": 30}));
     let server = answers();
     api_server.add_flag(flag);
     eventually("the API is gone", || !server.outages().is_empty());
@@ -20,13 +20,13 @@ fn recovers_from_a_bad_flag(flag: &str, during_the_trial: impl FnOnce(&Lab)) {
 }
 
 #[test]
-#[ignore = "slow: in QEMU"]
+#[ignore = "slow: a lab of its own"]
 fn the_only_api_server_is_restored() {
     recovers_from_a_bad_flag("--no-such-flag", |_| ());
 }
 
 #[test]
-#[ignore = "slow: in QEMU"]
+#[ignore = "slow: a lab of its own"]
 fn the_only_api_server_is_restored_after_a_power_cut_in_the_trial() {
     recovers_from_a_bad_flag("--nor-this-flag", |lab| lab.power_cycle("node-1"));
 }

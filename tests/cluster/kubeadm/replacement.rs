@@ -1,5 +1,4 @@
-//! A control-plane node is emptied and registered anew, before kubeadm has joined it. No machine is
-//! powered off, so this needs no guest.
+//! A control-plane node is emptied and registered anew, before kubeadm has joined it.
 
 use super::*;
 

@@ -14,8 +14,12 @@ struct Stopwatch {
 impl Stopwatch {
     fn start(program: &str) -> Self {
         let serving = match program {
-            "etcd" => Witness::asking(3, slowed(0.05), |node| takes_connections(node, 2379).then(String::new)),
-            _ => Witness::asking(3, slowed(0.2), |node| is_ready(address(node, API_PORT)).then(String::new)),
+            "etcd" => {
+                Witness::asking(3, Duration::from_millis(50), |node| takes_connections(node, 2379).then(String::new))
+            }
+            _ => Witness::asking(3, Duration::from_millis(200), |node| {
+                is_ready(address(node, API_PORT)).then(String::new)
+            }),
         };
         let watch = Self { serving, processes: processes_of(program, 0.05) };
         eventually("every node serves", || watch.serving.changes().len() == 3 && watch.processes.changes().len() == 3);

@@ -14,7 +14,7 @@ fn is_safe(flags: [&str; 4], roll: impl FnOnce([&str; 4]) -> [Component; 4]) {
     let components = roll(flags);
     components.iter().zip(flags).for_each(|(component, flag)| component.runs_everywhere_with(flag));
 
-    assert!(client.lost_nothing() < slowed(10.0), "no API server took a write for that long");
+    assert!(client.lost_nothing() < Duration::from_secs(10), "no API server took a write for that long");
     assert_eq!([servers.outages().len(), members.outages().len()], [3, 3]);
     assert_eq!(most_nodes_down([&servers, &members]), 1);
     let rows = lab.oc(&["get", "clusteroperator"]);

@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::lab::LAB_DIR;
-use super::{api, json, name_of, slowed, witness};
+use super::{api, json, name_of, witness};
 
 const MOST_WRITES: usize = 20_000;
 const RECORDS: &str = "/api/v1/namespaces/default/configmaps";
@@ -36,7 +36,7 @@ async fn connect(server: SocketAddr) -> kube::Client {
 }
 
 async fn succeeds(client: &kube::Client, request: Request<Vec<u8>>) -> bool {
-    matches!(timeout(slowed(2.0), client.request_text(request)).await, Ok(Ok(_)))
+    matches!(timeout(Duration::from_secs(2), client.request_text(request)).await, Ok(Ok(_)))
 }
 
 /// Whether the API server there would be given traffic by a load balancer.
@@ -70,7 +70,7 @@ impl Client {
                     } else {
                         client = connect(server).await;
                     }
-                    sleep(slowed(0.2)).await;
+                    sleep(Duration::from_millis(200)).await;
                 }
             })
         };

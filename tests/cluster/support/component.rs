@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::lab::verb;
-use super::{Observed, Value, Watch, Witness, api, condition_of, json, name_of, nodes, on_node, slowed, text, within};
+use super::{
+    Duration, Observed, Value, Watch, Witness, api, condition_of, json, name_of, nodes, on_node, text, within,
+};
 
 pub struct Component {
     observed: Observed,
@@ -25,7 +27,7 @@ fn process_under(root: &Path, program: &str) -> Option<String> {
 pub fn processes_of(program: &str, interval: f64) -> Witness {
     let roots: Vec<PathBuf> = nodes().iter().map(|node| verb(&["root", node]).trim().into()).collect();
     let program = program.to_owned();
-    Witness::asking(roots.len(), slowed(interval), move |node| process_under(&roots[node], &program))
+    Witness::asking(roots.len(), Duration::from_secs_f64(interval), move |node| process_under(&roots[node], &program))
 }
 
 impl Component {

@@ -49,15 +49,6 @@ pub fn lab_alone() -> Lab {
     Lab::new(true, Box::new(TURNS.write().unwrap_or_else(PoisonError::into_inner)))
 }
 
-/// For a test that disturbs nodes, the API or the operator. docs/lab.md says why it needs the guest.
-pub fn lab_in_guest() -> Lab {
-    assert!(
-        env::var_os("LAB_IN_GUEST").is_some(),
-        "this test is not run on the host's kernel. Use: tests/run --all NAME"
-    );
-    lab_alone()
-}
-
 #[track_caller]
 fn run(command: &mut Command) -> String {
     let output = command.env("KUBECONFIG", LAB_DIR.join("admin.conf")).output();

@@ -15,6 +15,8 @@ mod tools;
 mod wait;
 mod witness;
 
+pub use std::time::Duration;
+
 pub use serde_json::{Value, json};
 
 pub use api::{Watch, name_of, text};
@@ -22,11 +24,11 @@ pub use client::{Client, is_ready};
 pub use component::{Component, processes_of};
 pub use disk::{on_node, write_by_rename};
 pub use fleet::{Fleet, Kind};
-pub use lab::{LAB_DIR, Lab, NODES, lab, lab_alone, lab_in_guest, nodes, verb};
+pub use lab::{LAB_DIR, Lab, NODES, lab, lab_alone, nodes, verb};
 pub use operator::{Audit, INSTALLED, LocalOperator, metric, peak_memory};
 pub use proxy::{Fault, Proxy};
 pub use set::{CRASHES, CRASHES_LATER, NEVER_READY, Set};
 pub use status::{Observed, condition_of};
 pub use tools::{from_the_manual, sh, sh_with, start};
-pub use wait::{SLOWNESS, eventually, pause, slowed, throughout, within};
+pub use wait::{eventually, pause, throughout, within};
 pub use witness::{Witness, address, most_nodes_down, takes_connections};

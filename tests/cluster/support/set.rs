@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Lab, NODES, Observed, SLOWNESS, Witness, api, eventually, slowed};
+use super::{Lab, NODES, Observed, Witness, api, eventually};
 
 /// Shell code that a pod runs before it serves.
 pub const CRASHES: &str = "exit 7";
@@ -50,7 +50,7 @@ impl Lab {
         Set {
             observed: Observed::new(name, name),
             port,
-            witness: Witness::start(port, NODES.len(), slowed(0.1)),
+            witness: Witness::start(port, NODES.len(), Duration::from_millis(100)),
             spec: default_spec(name, port),
             starts_before: RefCell::default(),
             born: Instant::now(),
@@ -63,8 +63,8 @@ fn default_spec(name: &str, port: u16) -> Value {
     json!({
         "nodeSelector": {"matchLabels": {"node-role.kubernetes.io/control-plane": ""}},
         "minReadySeconds": 1,
-        "nodeTimeoutSeconds": 80 * *SLOWNESS,
-        "degradedAfterSeconds": 30 * *SLOWNESS,
+        "nodeTimeoutSeconds": 80,
+        "degradedAfterSeconds": 30,
         "template": {"metadata": {"namespace": name}, "spec": {
             "hostNetwork": true,
             "terminationGracePeriodSeconds": 2,
@@ -73,7 +73,7 @@ fn default_spec(name: &str, port: u16) -> Value {
                 "image": "localhost/busybox:1",
                 "command": ["sh", "-c", SERVER],
                 "env": [{"name": "PORT", "value": port.to_string()}],
-                "readinessProbe": {"httpGet": {"path": "/", "port": port}, "periodSeconds": *SLOWNESS, "timeoutSeconds": 3 * *SLOWNESS},
+                "readinessProbe": {"httpGet": {"path": "/", "port": port}, "periodSeconds": 1, "timeoutSeconds": 3},
                 "volumeMounts": [{"name": "config", "mountPath": "/config"}, {"name": "state", "mountPath": "/state"}],
             }],
             "volumes": [

@@ -1,17 +1,8 @@
 //! Waiting, always with a limit.
 
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(25);
-
-/// How many times slower than a real machine the lab's is: more than 1 under emulation.
-pub static SLOWNESS: LazyLock<u32> =
-    LazyLock::new(|| std::env::var("LAB_SLOWNESS").map_or(1, |factor| factor.parse().expect("LAB_SLOWNESS")));
-
-pub fn slowed(seconds: f64) -> Duration {
-    Duration::from_secs_f64(seconds) * *SLOWNESS
-}
 
 /// What a check gives: a plain yes, or the thing that it was looking for.
 pub trait Finding {
@@ -41,9 +32,9 @@ pub fn within<F: Finding>(seconds: u64, what: &str, mut check: impl FnMut() -> F
         if let Some(found) = check().found() {
             return found;
         }
-        assert!(start.elapsed() < slowed(seconds as f64), "not within {seconds} s: {what}");
+        assert!(start.elapsed() < Duration::from_secs(seconds), "not within {seconds} s: {what}");
         // A costly check is repeated less often, to leave the cores to the cluster.
-        std::thread::sleep((asked.elapsed() * 10).clamp(POLL * *SLOWNESS, POLL * 20));
+        std::thread::sleep((asked.elapsed() * 10).clamp(POLL, POLL * 20));
     }
 }
 

@@ -8,8 +8,6 @@ use std::os::fd::AsRawFd;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::slowed;
-
 #[derive(Clone, Debug)]
 pub struct Sighting {
     pub at: Instant,
@@ -35,7 +33,7 @@ pub fn address(node: usize, port: u16) -> SocketAddr {
 }
 
 fn connect(node: usize, port: u16) -> Option<TcpStream> {
-    TcpStream::connect_timeout(&address(node, port), slowed(2.0)).ok()
+    TcpStream::connect_timeout(&address(node, port), Duration::from_secs(2)).ok()
 }
 
 /// Only from a witness's own thread, which is inside the lab's network.
@@ -45,7 +43,7 @@ pub fn takes_connections(node: usize, port: u16) -> bool {
 
 fn fetch(node: usize, port: u16) -> Option<String> {
     let mut stream = connect(node, port)?;
-    stream.set_read_timeout(Some(slowed(5.0))).ok()?;
+    stream.set_read_timeout(Some(Duration::from_secs(5))).ok()?;
     stream.write_all(b"GET / HTTP/1.0\r\n\r\n").ok()?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply).ok()?;

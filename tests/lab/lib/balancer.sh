@@ -10,13 +10,13 @@ global
   maxconn 1000
 listen api
   bind $CONTROL_IP:6443
-  timeout connect ${LAB_SLOWNESS}s
-  timeout check $((5 * LAB_SLOWNESS))s
+  timeout connect 1s
+  timeout check 5s
   timeout client 1h
   timeout server 1h
   option redispatch 1
   option httpchk GET /readyz
-  default-server check check-ssl verify none inter $((LAB_SLOWNESS ** 2))s fall 2 rise 1
+  default-server check check-ssl verify none inter 1s fall 2 rise 1
 CONFIG
   for index in $(seq "$1"); do echo "  server node-$index $(address_of "node-$index"):6443"; done >>"$LAB_DIR/haproxy.cfg"
   start_daemon balancer ip netns exec spo-control \

@@ -33,8 +33,8 @@ verb_up() {
   local count=${1:-3} index
   [[ $count =~ ^[1-9][0-9]?$ ]] || fail "the number of nodes must be 1 to 99, not $count."
   lay_foundations
-  [[ ! ${LAB_IN_GUEST:-} ]] || plug_in_to_the_host
-  control start
+  prepare_control_plane
+  verb_start_apiserver
   for index in $(seq "$count"); do join_node "node-$index"; done
   finish
 }

@@ -7,22 +7,12 @@ start_etcd() {
   on_control etcd --data-dir "$LAB_DIR/etcd" --unsafe-no-fsync --experimental-watch-progress-notify-interval=5s
 }
 
-# The control plane of a guest's nodes stays on the host, where it is not emulated.
-control() { # STEP
-  if [[ ${LAB_IN_GUEST:-} ]]; then ask_the_host "$1"; else "control_$1"; fi
-}
-
 prepare_control_plane() {
   write_kubeconfig "$LAB_DIR/control.conf" "$CONTROL_IP:6443"
   # Benchmarks and tests count the operator's requests here.
   jq -n '{apiVersion: "audit.k8s.io/v1", kind: "Policy", omitStages: ["RequestReceived", "ResponseStarted"],
     rules: [{level: "Metadata", userGroups: ["system:serviceaccounts"]}]}' >"$LAB_DIR/audit-policy.json"
   start_etcd
-}
-
-control_start() {
-  prepare_control_plane
-  control_start_api
 }
 
 start_api_server() {
@@ -41,51 +31,37 @@ start_api_server() {
 
 start_api_client() { on_control "$@" --kubeconfig "$LAB_DIR/control.conf" --leader-elect=false --secure-port=0; }
 
-control_start_api() {
+## start-apiserver -- End an API outage.
+verb_start_apiserver() {
   local pki=$LAB_DIR/pki
   start_api_server
   start_api_client kube-scheduler
   start_api_client kube-controller-manager --kube-api-qps 100 --kube-api-burst 200 \
     --root-ca-file "$pki/ca.crt" --service-account-private-key-file "$pki/ca.key" \
-    --node-monitor-period "${LAB_SLOWNESS}s" --node-monitor-grace-period "$((12 * LAB_SLOWNESS))s"
+    --node-monitor-period 1s --node-monitor-grace-period 12s
 }
 
 # Its clients go too, as they do in a real cluster once they cannot renew their leases.
-control_stop_api() {
+## stop-apiserver -- Begin an API outage.
+verb_stop_apiserver() {
   local program
   for program in kube-controller-manager kube-scheduler kube-apiserver; do stop_daemon "$program"; done
 }
 
-control_snapshot() {
+## snapshot-etcd -- Save the cluster's state.
+verb_snapshot_etcd() {
   ETCDCTL_API=3 ip netns exec spo-control etcdctl snapshot save "$LAB_DIR/snapshot.db" &>>"$LAB_DIR/log/etcdctl.log"
 }
-
-control_restore() {
-  [[ -f $LAB_DIR/snapshot.db ]] || fail "there is no snapshot. Take one with: lab snapshot-etcd"
-  control_stop_api
-  stop_daemon etcd
-  rm -r "$LAB_DIR/etcd"
-  ETCDCTL_API=3 etcdctl snapshot restore "$LAB_DIR/snapshot.db" --data-dir "$LAB_DIR/etcd" &>>"$LAB_DIR/log/etcdctl.log"
-  start_etcd
-  control_start_api
-}
-
-## stop-apiserver -- Begin an API outage.
-verb_stop_apiserver() {
-  only_in_guest "an API outage"
-  control stop_api
-}
-
-## start-apiserver -- End an API outage.
-verb_start_apiserver() { control start_api; }
-
-## snapshot-etcd -- Save the cluster's state.
-verb_snapshot_etcd() { control snapshot; }
 
 ## restore-etcd -- Go back to that state, and restart the kubelets, whose caches are ahead of it.
 verb_restore_etcd() {
   local machine
-  only_in_guest "restoring etcd"
-  control restore
+  [[ -f $LAB_DIR/snapshot.db ]] || fail "there is no snapshot. Take one with: lab snapshot-etcd"
+  verb_stop_apiserver
+  stop_daemon etcd
+  rm -r "$LAB_DIR/etcd"
+  ETCDCTL_API=3 etcdctl snapshot restore "$LAB_DIR/snapshot.db" --data-dir "$LAB_DIR/etcd" &>>"$LAB_DIR/log/etcdctl.log"
+  start_etcd
+  verb_start_apiserver
   for machine in $(running_nodes); do verb_signal "$machine" kubelet KILL; done
 }

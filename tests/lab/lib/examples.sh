@@ -18,14 +18,11 @@ verb_example() {
     kubectl patch --local --filename - --type merge --patch '{}' --output json |
     jq --arg image "localhost/$1:$tag" --arg version "$version" --arg probe "$probe" '
       if .kind != "StaticPodSet" then . else .spec |= (
-        . + {minReadySeconds: 2, nodeTimeoutSeconds: (300 * (env.LAB_SLOWNESS | tonumber))}
+        . + {minReadySeconds: 2}
         | if .version then .version = $version else . end
         | .template.spec.terminationGracePeriodSeconds //= (env.LAB_GRACE_SECONDS | tonumber)
         | .template.spec.containers[0] |= (
           .image = $image
-          | if env.LAB_IN_GUEST then
-            .env += [{name: "GOGC", value: env.GOGC}] | del(.livenessProbe, .startupProbe) | .readinessProbe.periodSeconds = 10
-          else . end
           | if $probe == "" then . else (.readinessProbe, .startupProbe, .livenessProbe).httpGet.path = $probe end
         )
       ) end'

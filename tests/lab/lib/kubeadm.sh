@@ -7,22 +7,8 @@ verb_kubeadm() { verb_exec "$1" env -u KUBECONFIG PATH="$LAB_PATH" kubeadm "${@:
 
 logged_kubeadm() { verb_kubeadm "$@" &>>"$LAB_DIR/log/kubeadm.log"; }
 
-# An API server ends itself if it takes over a minute to start, and under emulation the TLS of the
-# others' probes would take half of that minute.
-spare_the_emulator() {
-  local program
-  for program in etcd kube-{apiserver,controller-manager,scheduler}; do
-    jq -n --arg name "$program" '{spec: {containers: [{name: $name, env: [{name: "GOGC", value: env.GOGC}],
-      livenessProbe: null, readinessProbe: null, startupProbe: null}]}}' >"$LAB_DIR/kubeadm/patches/${program}9.json"
-  done
-}
-
 write_kubeadm_settings() {
-  # The guest has one node, and a lost election would cost it a restart.
-  local election='{name: leader-elect, value: "true"}'
-  [[ ! ${LAB_IN_GUEST:-} ]] || election=${election/true/false}
   mkdir -p "$LAB_DIR/kubeadm/patches"
-  [[ ! ${LAB_IN_GUEST:-} ]] || spare_the_emulator
   kubeadm token generate >"$LAB_DIR/kubeadm/token"
   kubeadm certs certificate-key >"$LAB_DIR/kubeadm/certificate-key"
   # kubeadm's API server waits for its watches until it is killed.
@@ -44,9 +30,7 @@ apiServer:
   certSANs: [127.0.0.1, $VIRTUAL_IP]
 controllerManager:
   # The default folder would be made on the host's own disk.
-  extraArgs: [{name: flex-volume-plugin-dir, value: /var/lib/kubelet/volume-plugins}, $election]
-scheduler:
-  extraArgs: [$election]
+  extraArgs: [{name: flex-volume-plugin-dir, value: /var/lib/kubelet/volume-plugins}]
 etcd:
   local:
     imageTag: $(etcd_version)
@@ -59,8 +43,8 @@ bootstrapTokens:
 - token: $(<"$LAB_DIR/kubeadm/token")
 certificateKey: "$(<"$LAB_DIR/kubeadm/certificate-key")"
 timeouts:
-  controlPlaneComponentHealthCheck: $((4 * LAB_SLOWNESS))m
-  kubernetesAPICall: $((LAB_SLOWNESS))m
+  controlPlaneComponentHealthCheck: 4m
+  kubernetesAPICall: 1m
 localAPIEndpoint:
   advertiseAddress: $(address_of node-1)
 patches:

@@ -53,11 +53,11 @@ imageGCHighThresholdPercent: 100
 localStorageCapacityIsolation: false
 makeIPTablesUtilChains: false
 # Short, so that a dead node is noticed in seconds.
-nodeLeaseDurationSeconds: $((8 * LAB_SLOWNESS))
-nodeStatusUpdateFrequency: $((2 * LAB_SLOWNESS))s
+nodeLeaseDurationSeconds: 8
+nodeStatusUpdateFrequency: 2s
 nodeStatusReportFrequency: 5m
 # A deleted mirror pod comes back only at its pod's next sync.
-syncFrequency: $((15 * LAB_SLOWNESS))s
+syncFrequency: 15s
 YAML
 }
 
@@ -99,7 +99,6 @@ verb_replace_node() {
 ## power-on NODE -- Boot a node from its disk.
 verb_power_on() {
   [[ -d $LAB_DIR/nodes/$1 ]] || fail "there is no machine called $1."
-  [[ ! -e $LAB_DIR/nodes/$1/imported ]] || only_in_guest "booting a node again"
   # Unlike `ip netns exec`, nsenter keeps the host's /sys, where the kubelet needs the cgroups.
   start_daemon "$1" nsenter "--net=/run/netns/spo-$1" \
     unshare --ipc --uts --pid --mount-proc --propagation private --kill-child "$LAB_SELF" boot "$1"

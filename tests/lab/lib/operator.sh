@@ -29,8 +29,7 @@ verb_install_operator() { # TAG MORE_OF_THE_KUSTOMIZATION
     '{resources: [$base], images: [{name: "static-pod-operator", newName: $name, newTag: $tag}]} + $more' \
     >"$overlay/kustomization.yaml"
   kubectl apply --server-side --force-conflicts -k "$overlay" >/dev/null
-  kubectl --namespace static-pod-operator rollout status deployment/static-pod-operator \
-    --timeout "$((120 * LAB_SLOWNESS))s" >/dev/null
+  kubectl --namespace static-pod-operator rollout status deployment/static-pod-operator --timeout 120s >/dev/null
 }
 
 ## install-operator-on-host -- The same with deploy/host-network, and one replica if there is one node.

@@ -7,14 +7,14 @@ fail() {
 }
 
 within() { # SECONDS COMMAND...
-  local give_up=$((SECONDS + $1 * LAB_SLOWNESS)) output
+  local give_up=$((SECONDS + $1)) output
   shift
   until output=$("$@" 2>&1); do
     if ((SECONDS >= give_up)); then
       printf 'lab: gave up on: %s\n%s\nThe logs are in %s/log.\n' "$*" "$output" "$LAB_DIR" >&2
       return 1
     fi
-    sleep "$((LAB_SLOWNESS * 2))e-1"
+    sleep 0.2
   done
 }
 
