@@ -184,6 +184,15 @@ spec:
                 maxLength: 128
                 nullable: true
                 type: string
+              probationSeconds:
+                default: 600
+                description: >-
+                  How long after its trial a node's failure is still held against the revision,
+                  and takes that node back. It delays nothing.
+                format: uint32
+                maximum: 86400.0
+                minimum: 0.0
+                type: integer
               removalPolicy:
                 default:
                   whenDeleted: Retain
@@ -218,7 +227,9 @@ spec:
                 type: array
               revisionHistoryLimit:
                 default: 5
-                description: How many revisions to keep, besides those in use or needed for a rollback.
+                description: >-
+                  How many revisions to keep, besides those in use or needed for a rollback. The
+                  last one that reached every node comes first.
                 format: uint32
                 maximum: 100.0
                 minimum: 0.0
@@ -260,7 +271,7 @@ spec:
                     x-kubernetes-int-or-string: true
                   onFailure:
                     default: Rollback
-                    description: "`Rollback` returns a node whose new pod fails to the files that it last ran well. `Halt` leaves it, for changes that cannot be undone. Either stops the rollout."
+                    description: "`Rollback` returns a node whose new pod fails to what the change replaced. `Halt` leaves it, for changes that cannot be undone. Either stops the rollout."
                     enum:
                     - Rollback
                     - Halt
@@ -429,6 +440,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              format:
+                description: "Internal: absent in format 1."
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
               inputs:
                 description: >-
                   The ConfigMaps and Secrets that the latest revision and the live volumes are up
@@ -495,14 +512,6 @@ spec:
                 description: The nodes, by name.
                 items:
                   properties:
-                    attempt:
-                      description: "Internal: the work in progress."
-                      type: object
-                      x-kubernetes-preserve-unknown-fields: true
-                    blocker:
-                      description: "Internal: a file that forbids writing to the node."
-                      type: object
-                      x-kubernetes-preserve-unknown-fields: true
                     currentRevision:
                       description: The revision that the node last ran well.
                       format: uint32
@@ -525,6 +534,11 @@ spec:
                         digest:
                           description: Names the files that failed.
                           type: string
+                        late:
+                          description: >-
+                            It failed on probation, so the rollout stays halted until a retry has passed
+                            its probation too.
+                          type: boolean
                         message:
                           description: The details, and the next step.
                           type: string
@@ -583,17 +597,9 @@ spec:
                       - reason
                       - since
                       type: object
-                    pull:
-                      description: "Internal: the pull of new images."
-                      type: object
-                      x-kubernetes-preserve-unknown-fields: true
                     restart:
                       description: A requested restart is still to come.
                       type: boolean
-                    seen:
-                      description: "Internal: the mirror pod's config hash when the manifest was last known."
-                      nullable: true
-                      type: string
                     targetRevision:
                       description: The revision that the node is getting.
                       format: uint32
@@ -607,6 +613,7 @@ spec:
                   - name
                   - uid
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               observedGeneration:
                 default: -1
@@ -615,6 +622,20 @@ spec:
                   has seen the set.
                 format: int64
                 type: integer
+              refusal:
+                description: Why the spec gives no new revision.
+                nullable: true
+                properties:
+                  message:
+                    description: The details, and the next step.
+                    type: string
+                  reason:
+                    description: One word, which the troubleshooting page explains.
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
               requests:
                 additionalProperties:
                   properties:
@@ -639,9 +660,18 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    completed:
+                      description: "Internal: when it reached every node."
+                      format: date-time
+                      nullable: true
+                      type: string
                     created:
                       description: When it became the latest revision.
                       format: date-time
+                      type: string
+                    live:
+                      description: "Internal: the content of its live volumes. Revisions may lay those out differently."
+                      nullable: true
                       type: string
                     name:
                       description: Derived from the content. This is what `pinnedRevision` takes.
@@ -651,6 +681,9 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    onlyOnNodes:
+                      description: "It has no Secret: the set was created with a pin to it, and only the nodes have its files."
+                      type: boolean
                     outcome:
                       description: >-
                         Complete once it has reached every node, or Failed. One that was overtaken
@@ -678,8 +711,8 @@ spec:
                 type: integer
               stableRevision:
                 description: >-
-                  The last revision that reached every node. A node that joins a held rollout
-                  gets it.
+                  The last revision that reached every node, and did not fail on probation. A
+                  node that joins a held rollout gets it.
                 format: uint32
                 minimum: 0.0
                 nullable: true
@@ -693,6 +726,12 @@ spec:
                 description: "`spec.version`, or else the revision's number. It changes only when no older pod is left."
                 nullable: true
                 type: string
+              waits:
+                description: "Internal: each reason why a node may not be changed now."
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               warnings:
                 description: Things worth knowing that hold nothing up.
                 items:

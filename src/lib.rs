@@ -11,10 +11,13 @@ mod node;
 mod revision;
 mod rollout;
 
-// It drives private code, so it is built into the unit tests.
+// These drive private code, so they are built into the unit tests.
 #[cfg(test)]
 #[path = "../tests/simulator/mod.rs"]
 mod simulator;
+#[cfg(test)]
+#[path = "../tests/stored/mod.rs"]
+mod stored;
 
 #[doc(hidden)]
 pub use cli::plugin_main;

@@ -1,23 +1,30 @@
 //! The vocabulary that every other module shares: resources, names, and what the controller and
 //! an installer say to each other. Nothing here does I/O.
 
-mod attempt;
+mod change;
 mod cluster_operator;
 mod crds;
+mod deployed;
+mod format_1;
 pub mod names;
+mod node_state;
+mod node_status;
 mod order;
 mod reason;
 mod spec;
-mod standing;
 mod status;
 mod time;
+mod wait;
 
-pub use attempt::*;
+pub use change::*;
 pub use cluster_operator::*;
 pub use crds::{RULES, crd_files, set_schema};
+pub use deployed::*;
+pub use node_state::NodeState;
+pub use node_status::*;
 pub use order::*;
 pub use reason::*;
 pub use spec::*;
-pub use standing::NodeState;
 pub use status::*;
 pub use time::*;
+pub use wait::*;

@@ -25,9 +25,6 @@ pub const FINALIZER: &str = "staticpod.dev/remove-pods";
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
 pub const CONFIG_HASH: &str = "kubernetes.io/config.hash";
 
-/// Stands where a digest would, for a manifest that someone else wrote.
-pub const ADOPTED: &str = "adopted";
-
 pub const REQUESTS: [&str; 3] = ["restart", "retry", "overwrite"];
 pub const MAX_REQUEST_BYTES: usize = 4096;
 

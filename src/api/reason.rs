@@ -19,7 +19,7 @@ reasons! {
     // Why a rollout is held.
     Paused, Halted, Canary, NodesSkipped, Invalid,
     // Why there is no new revision.
-    InvalidSpec, InputMissing, TooLarge, PodRefused, RevisionNotFound,
+    InvalidSpec, InputMissing, TooLarge, PodRefused, RevisionNotFound, WriteRefused,
     // Why a change failed.
     RevisionFailed, ManifestNotPickedUp, FellBack, LiveUpdateFailed,
     // Faults of one node, which may pass.

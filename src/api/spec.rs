@@ -1,6 +1,6 @@
 //! What a user writes. The doc comments here become `kubectl explain` and the field reference.
 
-use super::{Cause, Reason, Status, names};
+use super::{Cause, Place, Reason, Status, names};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{CustomResource, core::Selector};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -37,6 +37,10 @@ pub struct Spec {
     #[serde(default = "number::<300>")]
     #[schemars(range(min = 1, max = 86400))]
     pub node_timeout_seconds: u32,
+    /// How long after its trial a node's failure is still held against the revision, and takes that node back. It delays nothing.
+    #[serde(default = "number::<600>")]
+    #[schemars(range(max = 86400))]
+    pub probation_seconds: u32,
     /// How long a passing fault lasts before Degraded shows it. A NotReady node gets five times this, for reboots.
     #[serde(default = "number::<120>")]
     #[schemars(range(max = 86400))]
@@ -44,7 +48,7 @@ pub struct Spec {
     /// How many nodes must show a Ready pod for Available to be True: a number, or a percentage that is rounded up.
     #[serde(default = "Amount::one")]
     pub min_available: Amount,
-    /// How many revisions to keep, besides those in use or needed for a rollback.
+    /// How many revisions to keep, besides those in use or needed for a rollback. The last one that reached every node comes first.
     #[serde(default = "number::<5>")]
     #[schemars(range(max = 100))]
     pub revision_history_limit: u32,
@@ -101,7 +105,7 @@ pub struct Strategy {
     /// A canary: at most this many nodes leave the stable revision, and later edits go to the same ones. A number or a percentage. It does not limit a first install on empty nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_updated_nodes: Option<Amount>,
-    /// `Rollback` returns a node whose new pod fails to the files that it last ran well. `Halt` leaves it, for changes that cannot be undone. Either stops the rollout.
+    /// `Rollback` returns a node whose new pod fails to what the change replaced. `Halt` leaves it, for changes that cannot be undone. Either stops the rollout.
     pub on_failure: OnFailure,
     /// Sets in one group take turns, and count a node as unavailable if any of their pods is.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -240,6 +244,10 @@ impl StaticPodSet {
         let accepted = self.known().requests.get(kind).map(|request| &request.accepted);
         let token = self.metadata.annotations.as_ref().and_then(|annotations| annotations.get(&names::request(kind)));
         token.is_some_and(|token| token.len() <= names::MAX_REQUEST_BYTES && Some(token) != accepted)
+    }
+
+    pub fn place(&self) -> Place {
+        Place { set: self.name().into(), namespace: self.pod_namespace().into(), manifest_path: self.manifest_path() }
     }
 
     pub fn manifest_path(&self) -> String {

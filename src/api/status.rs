@@ -1,9 +1,12 @@
 //! What the operator knows. Every decision is kept here, never only in memory.
 
-use super::{Attempt, Blocker, Cause, Errand, Manifest, Phase, Pull, Reason, Spec, Time, seconds};
+use super::{Cause, NodeStatus, Reason, Spec, Time, Waiting, format_1, seconds};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
+
+pub const STATUS_FORMAT: u32 = 2;
 
 /// What each node has, is getting and has failed on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -15,7 +18,7 @@ pub struct Status {
     /// The revision that every node should have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latest_revision: Option<u32>,
-    /// The last revision that reached every node. A node that joins a held rollout gets it.
+    /// The last revision that reached every node, and did not fail on probation. A node that joins a held rollout gets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stable_revision: Option<u32>,
     /// `spec.version`, or else the revision's number. It changes only when no older pod is left.
@@ -43,6 +46,16 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+    /// Why the spec gives no new revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Cause>,
+    /// Internal: each reason why a node may not be changed now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "internal_list")]
+    pub waits: Vec<Waiting>,
+    /// Internal: absent in format 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<u32>,
     /// Internal: the highest attempt number known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_attempt: Option<i64>,
@@ -88,6 +101,15 @@ pub struct RevisionEntry {
     /// Internal: how many changes of inputs in a row came during a rollout.
     #[serde(default, skip_serializing_if = "is_default")]
     pub churn: u32,
+    /// Internal: the content of its live volumes. Revisions may lay those out differently.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<String>,
+    /// Internal: when it reached every node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completed: Option<Time>,
+    /// It has no Secret: the set was created with a pin to it, and only the nodes have its files.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only_on_nodes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -106,73 +128,6 @@ pub struct Input {
     /// Absent if the object is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource_version: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct NodeStatus {
-    /// The Node's name.
-    pub name: String,
-    /// The Node's UID. A new Node of the same name starts afresh.
-    pub uid: String,
-    /// The revision that the node last ran well.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub current_revision: Option<u32>,
-    /// Names the files that the node last ran well, which a rollback returns to.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub digest: Option<String>,
-    /// Names the files in the node's live volumes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub live: Option<String>,
-    /// The revision that the node is getting.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub target_revision: Option<u32>,
-    /// The marker of our manifest on the node, or else Absent, Foreign, Edited or Deleted.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(with = "Option<String>")]
-    pub manifest: Manifest,
-    /// Internal: the mirror pod's config hash when the manifest was last known.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seen: Option<String>,
-    /// Internal: the work in progress.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "internal")]
-    pub attempt: Option<Attempt>,
-    /// Internal: the pull of new images.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "internal")]
-    pub pull: Option<Pull>,
-    /// Internal: a file that forbids writing to the node.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "internal")]
-    pub blocker: Option<Blocker>,
-    /// A requested restart is still to come.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub restart: bool,
-    /// A requested overwrite is still to come.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub overwrite: bool,
-    /// The latest revision failed here, which stops the rollout.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<Failure>,
-    /// A fault that may pass. Degraded shows it after `degradedAfterSeconds`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub problem: Option<Problem>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Failure {
-    /// The revision that failed.
-    pub revision: u32,
-    /// Names the files that failed.
-    pub digest: String,
-    #[serde(flatten)]
-    pub cause: Cause,
-    /// How many times it has failed here.
-    pub count: u32,
-    /// When it will be tried again.
-    pub retry_at: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -229,6 +184,15 @@ pub struct Condition {
 }
 
 impl Status {
+    /// Reads a stored status of any format.
+    pub fn open(stored: &Value) -> serde_json::Result<Self> {
+        let mut status = Self::deserialize(stored)?;
+        if status.format.is_none() {
+            format_1::migrate(&mut status, stored)?;
+        }
+        Ok(status)
+    }
+
     pub fn unobserved() -> Self {
         Self { observed_generation: unobserved(), ..Self::default() }
     }
@@ -241,35 +205,45 @@ impl Status {
         self.condition(kind).is_some_and(|condition| condition.status == Truth::True)
     }
 
-    /// The spec gives no revision, and `Degraded` says why.
-    pub fn refuses_the_spec(&self) -> bool {
-        self.condition(ConditionType::Progressing).is_some_and(|condition| condition.reason == Reason::Invalid)
-    }
-
     /// The revisions that a node has, is getting, or would get.
     pub fn revisions_in_use(&self) -> BTreeSet<u32> {
         let of_nodes = self.nodes.iter().flat_map(|node| [node.current_revision, node.target_revision]);
         of_nodes.chain([self.latest_revision, self.stable_revision]).flatten().collect()
     }
 
+    pub fn entries_in_use(&self) -> impl Iterator<Item = &RevisionEntry> {
+        let in_use = self.revisions_in_use();
+        self.revisions.iter().filter(move |entry| in_use.contains(&entry.number))
+    }
+
     /// The names of all that has a Secret: revisions, and the content of the live volumes.
     pub fn stored(&self) -> impl Iterator<Item = &String> {
-        self.revisions.iter().map(|entry| &entry.name).chain(self.live_in_use())
+        self.revisions.iter().filter_map(RevisionEntry::stored).chain(self.live_in_use())
     }
 
     /// Those of them that the planner reads.
     pub fn stored_in_use(&self) -> impl Iterator<Item = &String> {
-        let in_use = self.revisions_in_use();
-        let revisions = self.revisions.iter().filter(move |entry| in_use.contains(&entry.number));
-        revisions.map(|entry| &entry.name).chain(self.live_in_use())
+        self.entries_in_use().filter_map(RevisionEntry::stored).chain(self.live_in_use())
     }
 
     fn live_in_use(&self) -> impl Iterator<Item = &String> {
-        self.live.iter().flat_map(|live| live.stable.iter().chain([&live.latest]))
+        let of_the_set = self.live.iter().flat_map(|live| live.stable.iter().chain([&live.latest]));
+        of_the_set.chain(self.entries_in_use().filter_map(|entry| entry.live.as_ref()))
     }
 
     pub fn revision(&self, number: u32) -> Option<&RevisionEntry> {
         self.revisions.iter().find(|entry| entry.number == number)
+    }
+}
+
+impl RevisionEntry {
+    pub fn reported_version(&self) -> String {
+        self.version.clone().unwrap_or_else(|| self.number.to_string())
+    }
+
+    /// Its name, if it has a Secret.
+    pub fn stored(&self) -> Option<&String> {
+        (!self.only_on_nodes).then_some(&self.name)
     }
 }
 
@@ -281,31 +255,6 @@ impl Problem {
     }
 }
 
-impl NodeStatus {
-    pub fn trial_failed(&self) -> bool {
-        matches!(self.attempt, Some(Attempt { phase: Phase::Verifying { failed: true, .. }, .. }))
-    }
-
-    /// It is claimed, and the verdict is not yet in.
-    pub fn is_being_changed(&self) -> bool {
-        self.attempt.as_ref().is_some_and(|attempt| attempt.claimed) && !self.trial_failed()
-    }
-
-    /// A node that is left on a failed revision is at that one.
-    pub fn revision_in_place(&self) -> Option<u32> {
-        if self.trial_failed() { self.target_revision } else { self.current_revision }
-    }
-
-    /// The work that an installer or a puller should be doing on this node.
-    pub fn errands(&self) -> impl Iterator<Item = &Errand> {
-        let installing = self.attempt.as_ref().and_then(|attempt| match &attempt.phase {
-            Phase::Installing { errand, .. } => Some(errand),
-            Phase::Verifying { .. } => None,
-        });
-        installing.into_iter().chain(self.pull.as_ref().and_then(|pull| pull.errand.as_ref()))
-    }
-}
-
 fn unobserved() -> i64 {
     -1
 }
@@ -314,6 +263,6 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-fn internal(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+fn internal_list(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}})
 }

@@ -4,7 +4,10 @@
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1 as meta, jiff::Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::{ops::Add, time::Duration};
+use std::{
+    ops::{Add, Sub},
+    time::Duration,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
@@ -26,6 +29,22 @@ impl Time {
     }
 }
 
+/// An instant that is stored as briefly as can be, in seconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Second(i64);
+
+impl From<Time> for Second {
+    fn from(time: Time) -> Self {
+        Self(time.0.div_euclid(1000))
+    }
+}
+
+impl From<Second> for Time {
+    fn from(second: Second) -> Self {
+        Self(second.0.saturating_mul(1000))
+    }
+}
+
 pub fn seconds(count: u32) -> Duration {
     Duration::from_secs(count.into())
 }
@@ -35,6 +54,14 @@ impl Add<Duration> for Time {
 
     fn add(self, span: Duration) -> Self {
         Self(self.0.saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(span.as_millis().try_into().unwrap_or(i64::MAX)))
     }
 }
 

@@ -103,6 +103,9 @@ impl Remote {
     }
 
     pub async fn snapshot(&self, set: &StaticPodSet, revision: &str) -> Result<Snapshot> {
+        if set.known().revisions.iter().any(|entry| entry.name == revision && entry.only_on_nodes) {
+            return refuse(format!("{revision} is not stored, because the set was created with a pin to it"));
+        }
         let secret = names::revision_secret(revision, set.id());
         let stored = files::stored(&self.client, &self.namespace, &secret).await?;
         Ok(stored.map_err(|cause| format!("{}/{secret}: {cause}; check --operator-namespace", self.namespace))?)

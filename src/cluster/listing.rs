@@ -6,7 +6,7 @@ use super::{
     views::{self, Key, PodView, SetView, key},
 };
 use crate::{
-    api::{Manifest, StaticPodSet, names},
+    api::{Manifest, State, StaticPodSet, names},
     rollout::{self, Cluster, Peer},
 };
 use k8s_openapi::api::core::v1::Pod;
@@ -28,7 +28,7 @@ const PAGE_SIZE: u32 = 250;
 type Nodes = Vec<Arc<rollout::Node>>;
 type Pods = BTreeMap<Key, PodView>;
 
-/// How far a live read had got. Until the watches are as far, a cache would be a step back in time.
+/// How far a fresh read had got. Until the watches are as far, a cache would be a step back in time.
 #[derive(Clone, Copy, Default)]
 pub struct Horizon {
     pub nodes: u64,
@@ -46,12 +46,12 @@ pub fn pods_in(client: &Client, namespace: &str) -> Api<DynamicObject> {
 }
 
 pub fn awaits_workers(set: &StaticPodSet) -> bool {
-    set.known().nodes.iter().any(|node| node.errands().next().is_some())
+    set.known().nodes.iter().any(|node| node.jobs().next().is_some())
 }
 
 /// It has the set's workers only if the set awaits any.
-pub async fn live(client: &Client, ours: &str, set: &StaticPodSet) -> Result<(Cluster, Vec<Peer>, Horizon)> {
-    let peers = live_peers(client, set).await?;
+pub async fn fresh(client: &Client, ours: &str, set: &StaticPodSet) -> Result<(Cluster, Vec<Peer>, Horizon)> {
+    let peers = fresh_peers(client, set).await?;
     let sets: Vec<_> = peers.iter().map(AsRef::as_ref).chain([set]).collect();
     let namespaces: BTreeSet<_> = sets.iter().map(|set| set.pod_namespace()).collect();
     let set_names: Vec<_> = sets.iter().map(|set| set.name()).collect();
@@ -62,9 +62,9 @@ pub async fn live(client: &Client, ours: &str, set: &StaticPodSet) -> Result<(Cl
         places.push((ours, format!("{}={}", names::SET, set.name())));
     }
     let ((nodes, of_nodes), (mut pods, mut of_pods)) =
-        futures::try_join!(live_nodes(client, &sets), live_pods(client, places))?;
+        futures::try_join!(fresh_nodes(client, &sets), fresh_pods(client, places))?;
     if sets.iter().any(|set| may_have_unlabelled_pods(set, &nodes, &pods)) {
-        let (all, version) = live_pods(client, namespaces.into_iter().map(|all| (all, String::new()))).await?;
+        let (all, version) = fresh_pods(client, namespaces.into_iter().map(|all| (all, String::new()))).await?;
         pods.retain(|_, pod| pod.worker_of().is_some());
         pods.extend(all);
         of_pods = of_pods.max(version);
@@ -93,7 +93,7 @@ where
 }
 
 /// Only the selected ones, unless that leaves out one that a set has a record of.
-async fn live_nodes(client: &Client, sets: &[&StaticPodSet]) -> Result<(Nodes, u64)> {
+async fn fresh_nodes(client: &Client, sets: &[&StaticPodSet]) -> Result<(Nodes, u64)> {
     let with = async |labels: &str| -> Result<(Nodes, u64)> {
         let view = |node: unparsed::Node| Some(Arc::new(views::node(node.parse()?)));
         let (mut nodes, version) = list(Api::all(client.clone()), labels, view).await?;
@@ -118,7 +118,7 @@ fn has_every_record(set: &StaticPodSet, nodes: &Nodes) -> bool {
 }
 
 /// Each place is a namespace and a selector.
-async fn live_pods(client: &Client, places: impl IntoIterator<Item = (&str, String)>) -> Result<(Pods, u64)> {
+async fn fresh_pods(client: &Client, places: impl IntoIterator<Item = (&str, String)>) -> Result<(Pods, u64)> {
     let view = |pod: unparsed::Pod| Some(((pod.namespace()?, pod.name_any()), PodView::of(pod)?));
     let mut lists = Vec::new();
     for (namespace, labels) in places {
@@ -136,7 +136,7 @@ fn may_have_unlabelled_pods(set: &StaticPodSet, nodes: &Nodes, labelled: &Pods) 
     let selector = set.spec.selector().ok();
     nodes.iter().filter(|node| !labelled.contains_key(&mirror_key(set, node))).any(|node| {
         match records.get(&node.uid) {
-            Some(record) => record.attempt.is_none() || !matches!(record.manifest, Manifest::Ours(_)),
+            Some(record) => record.state.change().is_none() || !matches!(record.manifest, Manifest::Ours(_)),
             None => selector.as_ref().is_some_and(|selector| selector.matches(&node.facts.labels)),
         }
     })
@@ -152,7 +152,7 @@ pub fn is_peer(set: &StaticPodSet, other: &StaticPodSet) -> bool {
         && other.name() != set.name()
 }
 
-async fn live_peers(client: &Client, set: &StaticPodSet) -> Result<Vec<Arc<StaticPodSet>>> {
+async fn fresh_peers(client: &Client, set: &StaticPodSet) -> Result<Vec<Arc<StaticPodSet>>> {
     if set.spec.strategy.group.is_none() {
         return Ok(Vec::new());
     }
@@ -168,16 +168,36 @@ pub fn assemble(ours: &str, set: &StaticPodSet, nodes: Nodes, pods: &Pods) -> Cl
     Cluster {
         mirrors: nodes.iter().filter_map(mirror).collect(),
         workers: workers_of(ours, set.name(), pods),
+        neighbours: neighbours_of(set, pods),
         nodes,
         remarks: BTreeMap::new(),
     }
 }
 
+pub fn neighbours_of(set: &StaticPodSet, pods: &Pods) -> BTreeMap<String, rollout::Neighbours> {
+    let own = |node: &str| key(set.pod_namespace(), &names::mirror_pod(set.name(), node));
+    let is_down = |node: &str| matches!(pods.get(&own(node)), Some(PodView::Mirror(mirror)) if !mirror.ready);
+    let on_probation = set.known().nodes.iter().filter(|node| matches!(node.state, State::OnProbation(_)));
+    let mut neighbours: BTreeMap<_, _> =
+        on_probation.filter(|node| is_down(&node.name)).map(|node| (node.name.clone(), BTreeMap::new())).collect();
+    for (name, pod) in in_namespace(set.pod_namespace(), pods) {
+        if let PodView::Mirror(mirror) = pod
+            && let Some(others) = neighbours.get_mut(&mirror.node).filter(|_| *name != own(&mirror.node))
+        {
+            others.insert(name.1.clone(), mirror.clone());
+        }
+    }
+    neighbours
+}
+
+fn in_namespace<'a>(namespace: &str, pods: &'a Pods) -> impl Iterator<Item = (&'a Key, &'a PodView)> {
+    pods.range(key(namespace, "")..).take_while(move |((of_pod, _), _)| of_pod == namespace)
+}
+
 pub fn workers_of(ours: &str, name: &str, pods: &Pods) -> BTreeMap<String, Arc<rollout::Worker>> {
-    let in_ours = pods.range(key(ours, "")..).take_while(|((namespace, _), _)| *namespace == ours);
     let worker = |((_, pod), view): (&Key, &PodView)| match view {
         PodView::Worker { set, worker } if set == name => Some((pod.clone(), worker.clone())),
         _ => None,
     };
-    in_ours.filter_map(worker).collect()
+    in_namespace(ours, pods).filter_map(worker).collect()
 }

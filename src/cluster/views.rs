@@ -2,7 +2,7 @@
 
 use super::{kubelet_words as words, unparsed};
 use crate::{
-    api::{ClusterOperator, OperatorStatus, Report, StaticPodSet, Time, names},
+    api::{ClusterOperator, OperatorStatus, Report, StaticPodSet, Status, Time, names},
     revision::Facts,
     rollout::{Mirror, Node, Remark, Worker, WorkerState},
 };
@@ -32,6 +32,8 @@ pub fn version(metadata: &ObjectMeta) -> u64 {
 pub struct SetView {
     pub version: u64,
     pub generation: Option<i64>,
+    /// The generation that its status describes.
+    pub observed: Option<i64>,
     /// Or why its spec cannot be read.
     pub set: Result<Arc<StaticPodSet>, String>,
 }
@@ -47,9 +49,14 @@ impl SetView {
         metadata.managed_fields = None;
         let (version, generation) = (version(&metadata), metadata.generation);
         // A status that cannot be read is rebuilt from the nodes, as for a re-created set.
-        let status = Deserialize::deserialize(&data["status"]).ok();
+        let status = Status::open(&data["status"]).ok();
         let set = Deserialize::deserialize(&data["spec"]).map(|spec| Arc::new(StaticPodSet { metadata, spec, status }));
-        Self { version, generation, set: set.map_err(|error| error.to_string()) }
+        Self {
+            version,
+            generation,
+            observed: data["status"]["observedGeneration"].as_i64(),
+            set: set.map_err(|error| error.to_string()),
+        }
     }
 }
 
@@ -192,6 +199,10 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
         since: changed.map(Time::from).unwrap_or_default(),
         restarts: containers(status)
             .fold(0, |sum: u32, container| sum.saturating_add(container.restart_count.unsigned_abs())),
+        // Its startTime would be the outgoing pod's.
+        created: pod.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default(),
+        started: containers(status).filter_map(started).max().unwrap_or_default(),
+        crashed: status.container_statuses.iter().flatten().filter_map(crashed).max(),
         refused: refusal.is_some(),
         crash_looping: containers(status).any(crashes),
         complaint: refusal.or_else(|| containers(status).find_map(words::complaint)),
@@ -212,6 +223,18 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
             .filter_map(|container| container.image.clone())
             .collect(),
     })
+}
+
+fn started(container: &ContainerStatus) -> Option<Time> {
+    container.state.as_ref()?.running.as_ref()?.started_at.as_ref().map(Time::from)
+}
+
+/// After a reboot, the runtime does not know why a container ended.
+fn crashed(container: &ContainerStatus) -> Option<Time> {
+    let exit =
+        [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref())?;
+    let is_a_crash = !exit.reason.as_ref().is_some_and(|reason| reason.contains("Unknown"));
+    exit.finished_at.as_ref().filter(|_| is_a_crash).map(Time::from)
 }
 
 /// The API has filled in the defaults.

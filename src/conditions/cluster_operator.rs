@@ -1,7 +1,7 @@
 //! A set's status, as its ClusterOperator shows it.
 
 use crate::api::{
-    ConditionType, OperandVersion, OperatorCondition, OperatorStatus, RelatedObject, StaticPodSet, Status, names,
+    ConditionType, OperandVersion, OperatorCondition, OperatorStatus, RelatedObject, Seen, StaticPodSet, Status, names,
 };
 
 const MIRRORED: [ConditionType; 4] =
@@ -29,10 +29,7 @@ pub fn operator_status(set: &StaticPodSet, status: &Status, operator_namespace: 
         related("", "namespaces", None, operator_namespace),
     ];
     // Inspecting an object that is not there is an error, so only pods that the kubelet has shown.
-    let shown = status
-        .nodes
-        .iter()
-        .filter(|node| node.seen.is_some() || node.attempt.as_ref().is_some_and(|attempt| attempt.claimed));
+    let shown = status.nodes.iter().filter(|node| matches!(node.seen, Seen::Pod(_)) || node.state.claim().is_some());
     related_objects.extend(
         shown
             .take(RELATED_PODS)

@@ -5,15 +5,11 @@ mod cluster_operator;
 
 pub use cluster_operator::operator_status;
 
-use crate::api::{Cause, Condition, ConditionType, Failure, Reason, Time, Truth};
+use crate::api::{Cause, Condition, ConditionType, Failure, GroupWait, Reason, Time, Truth};
 use std::collections::BTreeMap;
 
 /// How many nodes a message names.
-const NAMED: usize = 5;
-
-/// How two lines of a message begin, by which the plugin finds them.
-pub const REFUSAL: &str = "RevisionControllerDegraded: ";
-pub const GROUP_WAIT: &str = "it waits for ";
+pub const NAMED: usize = 5;
 
 pub struct Summary<'a> {
     /// Nodes that are Ready and show a Ready pod.
@@ -26,14 +22,16 @@ pub struct Summary<'a> {
     /// Nodes that are not available with the wanted content.
     pub pending: usize,
     pub hold: Option<Hold>,
-    pub refusal: Option<Cause>,
-    pub live_failure: Option<Cause>,
+    pub refusal: Option<&'a Cause>,
+    pub live_failure: Option<&'a Cause>,
+    /// Those that have lasted long enough for Degraded.
+    pub refused_writes: Vec<&'a Cause>,
     pub failures: Vec<(&'a str, &'a Failure)>,
     /// Each with whether it has lasted long enough for Degraded.
     pub problems: Vec<(&'a str, &'a Cause, bool)>,
     pub budget_is_spent: bool,
     /// Another set of the group, which is at work.
-    pub waits_for: Option<String>,
+    pub waits_for: Option<&'a GroupWait>,
 }
 
 pub struct Hold {
@@ -59,6 +57,23 @@ pub fn conditions(summary: &Summary, before: &[Condition], now: Time) -> Vec<Con
         (ConditionType::Reconciling, reconciling),
         (ConditionType::Stalled, degraded),
     ];
+    dated(verdicts, before, now)
+}
+
+/// The conditions of a set for which no plan can be made or stored.
+pub fn stalled(before: &[Condition], cause: &Cause, now: Time) -> Vec<Condition> {
+    use ConditionType::{Degraded, Ready, Reconciling, Stalled};
+    let truths = [(Degraded, true), (Ready, false), (Reconciling, false), (Stalled, true)];
+    let others = before.iter().filter(|earlier| truths.iter().all(|(kind, _)| *kind != earlier.kind));
+    let verdicts = truths.map(|(kind, holds)| (kind, (holds, cause.reason, cause.message.clone())));
+    others.cloned().chain(dated(verdicts, before, now)).collect()
+}
+
+fn dated(
+    verdicts: impl IntoIterator<Item = (ConditionType, Verdict)>,
+    before: &[Condition],
+    now: Time,
+) -> Vec<Condition> {
     let condition = |(kind, (holds, reason, message)): (ConditionType, Verdict)| {
         let status = if holds { Truth::True } else { Truth::False };
         let unchanged = before.iter().find(|earlier| earlier.kind == kind && earlier.status == status);
@@ -84,6 +99,11 @@ pub fn some_of(names: &[&str]) -> String {
     }
 }
 
+pub fn group_wait(GroupWait { set, nodes, .. }: &GroupWait) -> String {
+    let what = if nodes.is_empty() { "has its turn".into() } else { format!("is not serving on {}", nodes.join(", ")) };
+    format!("it waits for {set}, a set of the same group, which {what}")
+}
+
 fn spread(summary: &Summary) -> String {
     if summary.at_revision.is_empty() {
         return "no node is selected".into();
@@ -100,7 +120,7 @@ fn waiting(summary: &Summary, spread: &str) -> String {
     let mut lines = vec![spread.to_owned()];
     lines.extend(summary.hold.iter().map(|hold| hold.why.clone()));
     lines.extend(summary.problems.iter().take(NAMED).map(|(node, cause, _)| format!("{node}: {cause}")));
-    lines.extend(summary.waits_for.clone());
+    lines.extend(summary.waits_for.map(group_wait));
     lines.extend(way_past(summary));
     lines.join("\n")
 }
@@ -139,7 +159,7 @@ fn progressing(summary: &Summary, spread: &str) -> Verdict {
 
 fn degraded(summary: &Summary) -> Verdict {
     let mut lines = Vec::new();
-    lines.extend(summary.refusal.iter().map(|refusal| format!("{REFUSAL}{refusal}")));
+    lines.extend(summary.refusal.iter().map(|refusal| format!("RevisionControllerDegraded: {refusal}")));
     if let Some((_, first)) = summary.failures.first() {
         lines.push(format!(
             "NodeInstallerDegraded: {} failing on revision {}:",
@@ -159,12 +179,13 @@ fn degraded(summary: &Summary) -> Verdict {
     lines.extend(lasting.iter().map(|(node, cause, _)| format!("{}: {node}: {cause}", area(cause.reason))));
     lines
         .extend(way_past(summary).filter(|_| !lasting.is_empty()).map(|line| format!("NodeInstallerDegraded: {line}")));
+    lines.extend(summary.refused_writes.iter().map(|cause| format!("RevisionControllerDegraded: {cause}")));
     let first = summary
         .refusal
-        .as_ref()
         .or(summary.failures.first().map(|(_, failure)| &failure.cause))
-        .or(summary.live_failure.as_ref())
-        .or(lasting.first().map(|(_, cause, _)| *cause));
+        .or(summary.live_failure)
+        .or(lasting.first().map(|(_, cause, _)| *cause))
+        .or(summary.refused_writes.first().copied());
     (first.is_some(), first.map_or(Reason::AsExpected, |cause| cause.reason), lines.join("\n"))
 }
 

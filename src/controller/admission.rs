@@ -1,24 +1,21 @@
 //! Asks the API, in a dry run, whether it would take a revision's mirror pod. If it would not, the
 //! kubelet would stop the old pod and we would never hear of the new one.
 
-use super::Context;
+use super::{
+    Context,
+    api::{Api, Kind, Verb},
+};
 use crate::{
     api::{Cause, Reason, StaticPodSet, names, one_line},
     cluster::{
-        client::{Error, Result, ask},
+        client::{Error, Result},
         views::key,
     },
     revision::Revision,
 };
-use k8s_openapi::api::core::v1::Pod;
-use kube::{
-    Resource,
-    api::{PostParams, Request},
-    core::SelectorExt,
-};
+use kube::core::SelectorExt;
 use serde_json::{Value, json};
 use std::time::Duration;
-use tokio::time::Instant;
 
 /// A webhook or a policy can change its mind with nothing for us to watch.
 const ASK_AGAIN: Duration = Duration::from_secs(60);
@@ -27,21 +24,27 @@ const ASK_AGAIN: Duration = Duration::from_secs(60);
 pub(super) struct Verdict {
     pub refusal: Option<Cause>,
     pub warnings: Vec<String>,
-    pub expires: Option<Instant>,
+    /// An uptime.
+    pub expires: Option<Duration>,
 }
 
 /// The last verdict, with the revision and the version of the namespace that it is for.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Admission(Option<((String, Option<String>), Verdict)>);
 
 impl Admission {
-    pub async fn judge(&mut self, context: &Context, set: &StaticPodSet, revision: &Revision) -> Result<Verdict> {
+    pub async fn judge(
+        &mut self,
+        context: &Context<impl Api>,
+        set: &StaticPodSet,
+        revision: &Revision,
+    ) -> Result<Verdict> {
         let namespace =
             context.shared.lock().namespaces.rows.get(&key("", set.pod_namespace())).map(|stamp| stamp.version.clone());
         let subject = (revision.name.clone(), namespace);
         let mut verdict = match &self.0 {
             Some((known, verdict))
-                if *known == subject && verdict.expires.is_none_or(|expiry| expiry > Instant::now()) =>
+                if *known == subject && verdict.expires.is_none_or(|expiry| expiry > context.api.uptime()) =>
             {
                 verdict.clone()
             }
@@ -62,7 +65,7 @@ impl Admission {
 }
 
 /// The mirror pod of the first selected node that can have the revision.
-fn sample(context: &Context, set: &StaticPodSet, revision: &Revision) -> Option<Value> {
+fn sample(context: &Context<impl Api>, set: &StaticPodSet, revision: &Revision) -> Option<Value> {
     let (selector, cache) = (set.spec.selector().ok()?, context.shared.lock());
     let mut selected = cache.nodes.rows.values().map(|node| &node.facts).filter(|node| selector.matches(&node.labels));
     let (node, content) = selected.find_map(|node| Some((node, revision.content_for(node).ok()?)))?;
@@ -72,16 +75,19 @@ fn sample(context: &Context, set: &StaticPodSet, revision: &Revision) -> Option<
     Some(pod)
 }
 
-async fn dry_run(context: &Context, namespace: &str, pod: &Value) -> Result<Verdict> {
+async fn dry_run(context: &Context<impl Api>, namespace: &str, pod: &Value) -> Result<Verdict> {
     let mut verdict = Verdict::default();
-    let mut answer = create(context, namespace, pod, "Strict").await;
+    let name = pod["metadata"]["name"].as_str().unwrap_or_default();
+    let create =
+        |strict| context.api.write(Kind::Pod.at(namespace, name), Verb::DryRun { object: pod.clone(), strict });
+    let mut answer = create(true).await;
     if let Err(Error::Refused { message, .. }) = &answer
         && let Some((_, fields)) = message.split_once("strict decoding error: ")
     {
         verdict
             .warnings
             .push(one_line(&format!("spec.template: {fields}; this cluster's kubelets may ignore it"), 600));
-        answer = create(context, namespace, pod, "Ignore").await;
+        answer = create(false).await;
     }
     match answer {
         // The name is checked last.
@@ -91,22 +97,9 @@ async fn dry_run(context: &Context, namespace: &str, pod: &Value) -> Result<Verd
                 Reason::PodRefused,
                 format!("spec.template: the API would refuse the mirror pod: {why}"),
             ));
-            verdict.expires = Some(Instant::now() + ASK_AGAIN);
+            verdict.expires = Some(context.api.uptime() + ASK_AGAIN);
         }
         _ => {}
     }
     Ok(verdict)
-}
-
-async fn create(context: &Context, namespace: &str, pod: &Value, validation: &str) -> Result<String> {
-    // kube's parameters have no fieldValidation for a create, and its typed Pod would drop new fields.
-    let request = async {
-        let mut request = Request::new(Pod::url_path(&(), Some(namespace)))
-            .create(&PostParams::default(), pod.to_string().into_bytes())
-            .map_err(kube::Error::BuildRequest)?;
-        let uri = format!("{}?dryRun=All&fieldValidation={validation}", request.uri().path());
-        *request.uri_mut() = TryFrom::try_from(uri).map_err(|error| kube::Error::HttpError(From::from(error)))?;
-        context.client.request_text(request).await
-    };
-    ask(request).await
 }

@@ -19,7 +19,8 @@ use tokio::{sync::Notify, time::Instant};
 /// The Lease is read every few seconds. A longer silence is an outage, or we were frozen.
 const SILENCE: Duration = Duration::from_secs(8);
 
-pub(super) struct Table<V> {
+#[derive(Clone)]
+pub struct Table<V> {
     pub rows: BTreeMap<Key, V>,
     /// The highest resourceVersion that the watch has delivered.
     pub position: u64,
@@ -35,14 +36,14 @@ impl<V> Default for Table<V> {
 
 /// All that we keep of a Secret, a ConfigMap or a namespace.
 #[derive(Clone, PartialEq)]
-pub(super) struct Stamp {
+pub struct Stamp {
     pub version: String,
     /// The set that a revision's Secret belongs to.
     pub set: Option<String>,
 }
 
-#[derive(Default)]
-pub(super) struct Cache {
+#[derive(Clone, Default)]
+pub struct Cache {
     pub sets: Table<SetView>,
     pub nodes: Table<Arc<Node>>,
     pub pods: Table<PodView>,
@@ -60,7 +61,9 @@ pub(super) struct Cache {
     /// The inputs and the namespace of each set.
     pub interests: BTreeMap<String, BTreeSet<Key>>,
     /// The sets to look at again.
-    pub stirred: BTreeSet<String>,
+    pub queue: BTreeSet<String>,
+    /// The sets to look at again once the watches have got so far.
+    pub awaited: BTreeMap<String, Horizon>,
     pub tallies: Tallies,
 }
 
@@ -83,28 +86,31 @@ impl Cache {
         self.nodes.position >= horizon.nodes && self.pods.position >= horizon.pods
     }
 
-    pub fn stir_sets(&mut self, concerned: impl Fn(&str) -> bool) {
-        self.stirred.extend(self.sets.rows.keys().map(|(_, name)| name).filter(|name| concerned(name)).cloned());
+    pub fn enqueue_sets(&mut self, concerned: impl Fn(&str) -> bool) {
+        self.queue.extend(self.sets.rows.keys().map(|(_, name)| name).filter(|name| concerned(name)).cloned());
     }
 
     /// Includes the names of sets that are gone but left workers behind.
-    pub fn stir_all(&mut self) {
-        self.stir_sets(|_| true);
-        self.stirred.extend(self.pods.rows.values().filter_map(PodView::worker_of).map(String::from));
+    pub fn enqueue_all(&mut self) {
+        self.enqueue_sets(|_| true);
+        self.queue.extend(self.pods.rows.values().filter_map(PodView::worker_of).map(String::from));
     }
 
     /// A set in a group depends on sets that it cannot name ahead, so any news is also its news.
-    pub fn take_stirred(&mut self) -> BTreeSet<String> {
-        if !self.stirred.is_empty() {
+    pub fn take_queue(&mut self) -> BTreeSet<String> {
+        let (nodes, pods) = (self.nodes.position, self.pods.position);
+        let caught_up = self.awaited.extract_if(.., |_, horizon| nodes >= horizon.nodes && pods >= horizon.pods);
+        self.queue.extend(caught_up.map(|(set, _)| set));
+        if !self.queue.is_empty() {
             let sets = self.sets.rows.values().filter_map(|view| view.set.as_ref().ok());
-            self.stirred.extend(sets.filter(|set| set.spec.strategy.group.is_some()).map(|set| set.name().into()));
+            self.queue.extend(sets.filter(|set| set.spec.strategy.group.is_some()).map(|set| set.name().into()));
         }
-        std::mem::take(&mut self.stirred)
+        std::mem::take(&mut self.queue)
     }
 }
 
 #[derive(Default)]
-pub(super) struct Shared {
+pub struct Shared {
     cache: Mutex<Cache>,
     /// Wakes the supervisor.
     pub changed: Notify,

@@ -1,10 +1,14 @@
 //! Brings a set's drain guards, and their disruption budget, into line with the plan.
 
-use super::{Context, pods, workers};
+use super::{
+    Context,
+    api::{Api, Kind, Verb},
+    pods, workers,
+};
 use crate::{
-    api::{StaticPodSet, Time, names},
+    api::{StaticPodSet, names},
     cluster::{
-        client::{Result, ask, ask_unless, post},
+        client::Result,
         views::{GuardView, PodView, key},
     },
     rollout::{Guard, Guards},
@@ -14,7 +18,7 @@ use k8s_openapi::{
     api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
-use kube::{Api, ResourceExt, api::Patch};
+use kube::ResourceExt;
 use serde_json::json;
 use std::collections::BTreeMap;
 
@@ -28,7 +32,7 @@ pub(super) fn budget_view(budget: PodDisruptionBudget) -> Option<(String, usize)
     Some((owner, minimum.try_into().ok()?))
 }
 
-fn existing(context: &Context, name: &str) -> BTreeMap<String, GuardView> {
+fn existing(context: &Context<impl Api>, name: &str) -> BTreeMap<String, GuardView> {
     let own = |((namespace, pod), view): (&(String, String), &PodView)| match view {
         PodView::Guard { set, guard } if set == name && *namespace == context.namespace => {
             Some((pod.clone(), guard.clone()))
@@ -38,17 +42,13 @@ fn existing(context: &Context, name: &str) -> BTreeMap<String, GuardView> {
     context.shared.lock().pods.rows.iter().filter_map(own).collect()
 }
 
-fn budgets(context: &Context) -> Api<PodDisruptionBudget> {
-    Api::namespaced(context.client.clone(), &context.namespace)
-}
-
-fn cached_budget(context: &Context, set: &str) -> Option<(String, usize)> {
+fn cached_budget(context: &Context<impl Api>, set: &str) -> Option<(String, usize)> {
     context.shared.lock().budgets.rows.get(&key(&context.namespace, &budget_name(set))).cloned()
 }
 
-pub(super) async fn remove(context: &Context, set: &str) -> Result<()> {
+pub(super) async fn remove(context: &Context<impl Api>, set: &str) -> Result<()> {
     if cached_budget(context, set).is_some() {
-        ask_unless(404, budgets(context).delete(&budget_name(set), &Default::default())).await?;
+        context.api.ensure(Kind::DisruptionBudget.at(&context.namespace, &budget_name(set)), Verb::Delete).await?;
     }
     for (pod, _) in existing(context, set).iter().filter(|(_, guard)| !guard.deleting) {
         workers::delete(context, pod).await?;
@@ -56,14 +56,15 @@ pub(super) async fn remove(context: &Context, set: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn sync(context: &Context, set: &StaticPodSet, wanted: Option<&Guards>) -> Result<()> {
+pub(super) async fn sync(context: &Context<impl Api>, set: &StaticPodSet, wanted: Option<&Guards>) -> Result<()> {
     let Some(wanted) = wanted else { return remove(context, set.name()).await };
     let mut found = existing(context, set.name());
     let to_touch = needs_a_recount(wanted, &found);
-    let tending: Vec<_> = wanted.pods.iter().map(|guard| tend(context, set, guard, found.remove(&guard.pod))).collect();
-    let mut results: Vec<_> = futures::stream::iter(tending).buffered(workers::AT_ONCE).collect().await;
+    let syncing: Vec<_> =
+        wanted.pods.iter().map(|guard| sync_one(context, set, guard, found.remove(&guard.pod))).collect();
+    let mut results: Vec<_> = futures::stream::iter(syncing).buffered(workers::AT_ONCE).collect().await;
     if let Some(pod) = to_touch {
-        results.push(workers::nudge(context, &context.namespace, pod, &Time::now().0.to_string()).await);
+        results.push(workers::nudge(context, &context.namespace, pod, &context.api.now().0.to_string()).await);
     }
     results.push(write_budget(context, set, wanted.min_serving).await);
     for (pod, _) in found.iter().filter(|(_, guard)| !guard.deleting) {
@@ -82,7 +83,12 @@ fn needs_a_recount<'a>(wanted: &'a Guards, found: &BTreeMap<String, GuardView>) 
     (is_leaving || has_left).then_some(&guard.pod)
 }
 
-async fn tend(context: &Context, set: &StaticPodSet, guard: &Guard, found: Option<GuardView>) -> Result<()> {
+async fn sync_one(
+    context: &Context<impl Api>,
+    set: &StaticPodSet,
+    guard: &Guard,
+    found: Option<GuardView>,
+) -> Result<()> {
     match found {
         None if guard.create => {
             let mut metadata = workers::owned_by(set, &guard.pod, "guard");
@@ -99,7 +105,7 @@ async fn tend(context: &Context, set: &StaticPodSet, guard: &Guard, found: Optio
     }
 }
 
-async fn write_budget(context: &Context, set: &StaticPodSet, minimum: usize) -> Result<()> {
+async fn write_budget(context: &Context<impl Api>, set: &StaticPodSet, minimum: usize) -> Result<()> {
     let (name, found) = (budget_name(set.name()), cached_budget(context, set.name()));
     if found == Some((set.id().into(), minimum)) {
         return Ok(());
@@ -115,10 +121,8 @@ async fn write_budget(context: &Context, set: &StaticPodSet, minimum: usize) -> 
     };
     let budget =
         PodDisruptionBudget { metadata: workers::owned_by(set, &name, "guard"), spec: Some(spec), status: None };
-    match found {
-        None => ask_unless(409, budgets(context).create(&post(), &budget)).await.map(drop),
-        Some(_) => ask(budgets(context).patch(&name, &Default::default(), &Patch::Merge(budget))).await.map(drop),
-    }
+    let verb = if found.is_some() { Verb::Patch } else { Verb::Create };
+    context.api.ensure(Kind::DisruptionBudget.at(&context.namespace, &name), verb(json!(budget))).await.map(drop)
 }
 
 #[cfg(test)]

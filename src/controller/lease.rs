@@ -50,7 +50,7 @@ impl Elector {
                     if cache.leading != leading || !cache.in_contact() {
                         tracing::info!("{}", if leading { "leading" } else { "standing by" });
                         (cache.leading, cache.since) = (leading, Time::now());
-                        cache.stir_all();
+                        cache.enqueue_all();
                     }
                     cache.last_contact = Some(Instant::now());
                 }),

@@ -1,9 +1,11 @@
 //! The operator in the cluster. It observes, asks the planner, and does as it is told.
 
 mod admission;
+mod api;
 mod cache;
 mod guards;
 mod health;
+mod kubernetes;
 mod lease;
 mod metrics;
 mod observe;
@@ -11,17 +13,28 @@ mod planning;
 mod pods;
 mod publish;
 mod reconcile;
+mod refusals;
 mod store;
 mod supervisor;
+mod tables;
 mod tallies;
 mod wanted;
 mod watches;
 mod workers;
 
+#[cfg(test)]
+pub use {
+    api::{Api, Kind, Object, Verb},
+    cache::{Cache, Shared as SharedCache, Stamp},
+    reconcile::{Next, Reconciler},
+    tables::{CONFIG_MAPS, NODES, PODS, SECRETS, SETS, Watched},
+    workers::Image,
+};
+
 use crate::{api::names, cluster::client, revision::DigestKey};
 use cache::Shared;
-use kube::Client;
-use std::{error::Error, net::SocketAddr, sync::Arc};
+use kubernetes::{Kubernetes, entropy};
+use std::{error::Error, net::SocketAddr, sync::Arc, time::Instant};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(clap::Args)]
@@ -53,12 +66,12 @@ enum LogFormat {
 }
 
 /// What every set's reconciler needs.
-struct Context {
-    client: Client,
-    namespace: String,
-    image: workers::Image,
-    key: DigestKey,
-    shared: Arc<Shared>,
+pub struct Context<A> {
+    pub api: A,
+    pub namespace: String,
+    pub image: workers::Image,
+    pub key: DigestKey,
+    pub shared: Arc<Shared>,
 }
 
 pub fn run(options: Options) -> Result<(), Box<dyn Error>> {
@@ -90,7 +103,7 @@ async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
         let image = client::persist("read the operator's own pod", || workers::Image::of(&client, &options)).await;
         let key = client::persist("read the digest key", || store::digest_key(&client)).await;
         let context = Context {
-            client: client.clone(),
+            api: Kubernetes { client: client.clone(), started: Instant::now() },
             namespace: options.namespace.clone(),
             image,
             key,
@@ -107,8 +120,4 @@ async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
     }
     lease.resign().await;
     Ok(())
-}
-
-fn entropy() -> u64 {
-    getrandom::u64().unwrap_or_else(|_| crate::api::Time::now().0.unsigned_abs())
 }

@@ -1,8 +1,16 @@
-//! Gets one set a plan: from the cache where that will do, and from a live read where it will not.
+//! Gets one set a plan: from the cache where that will do, and from a fresh read where it will not.
 
-use super::{Context, admission::Admission, entropy, observe, publish, store::Store, wanted::Resolver};
+use super::{
+    Context,
+    admission::Admission,
+    api::Api,
+    observe, publish,
+    refusals::{Refusals, Subject, TRY_AGAIN},
+    store::Store,
+    wanted::{Resolution, Resolver},
+};
 use crate::{
-    api::{NodeStatus, Phase, StaticPodSet, Status, Time},
+    api::{NodeStatus, StaticPodSet, Status, Time, seconds},
     cluster::{
         client::Result,
         listing::{self, Horizon},
@@ -10,38 +18,35 @@ use crate::{
     rollout::{self, Cluster, Observation, Peer, Plan},
 };
 use std::{collections::BTreeMap, time::Duration};
-use tokio::time::Instant;
 
 /// The kubelet may complain of a pod a little before we hear that its manifest is in place.
-const REMARK_LEAD_MILLISECONDS: i64 = 3000;
+const REMARK_LEAD: Duration = Duration::from_secs(3);
 const CATCHING_UP: Duration = Duration::from_secs(1);
-/// A watch that catches up with something that is nothing to us wakes nobody.
-const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
-#[derive(Default)]
+/// Its durations are readings of the uptime.
+#[derive(Clone, Default)]
 pub(super) struct Planner {
     pub watching_since: Time,
     /// Another leader may have written first. If our caches disagree, we would undo each other for ever.
     pub contested: bool,
     pub store: Store,
     pub denied: BTreeMap<String, String>,
-    /// Why the API refuses the drain guards.
-    pub unguarded: Option<String>,
+    pub refusals: Refusals,
     /// How far the watches have to get, and until when they are waited for.
-    horizon: Option<(Horizon, Instant)>,
+    horizon: Option<(Horizon, Duration)>,
     /// Since when there has been news that is not stored.
-    lingering: Option<Instant>,
+    lingering: Option<Duration>,
     resolver: Resolver,
     admission: Admission,
 }
 
 pub(super) enum Outlook {
     /// `recheck` is when to plan again even if nothing changes.
-    Ripe { plan: Box<Plan>, seen_at: Instant, recheck: Option<Duration> },
+    Ripe { plan: Box<Plan>, seen_at: Duration, recheck: Option<Duration> },
     /// More news may join this plan before it is stored.
     Early { plan: Box<Plan>, wait: Duration },
-    /// The watches are behind what we have seen.
-    Behind { wait: Duration },
+    /// The watches are behind what we have seen, or the inputs are still changing.
+    NotYet { wait: Duration },
 }
 
 impl Planner {
@@ -50,90 +55,106 @@ impl Planner {
         (self.watching_since, self.horizon, self.resolver) = (since, None, Resolver::default());
     }
 
-    /// Gives the watches time to show what we have read or written. After it, each plan needs a live read until they do.
-    pub fn await_watches(&mut self, Horizon { nodes, pods }: Horizon, status: &Status) -> Duration {
-        let (known, _) = self.horizon.unzip();
-        let (known, patience) = (known.unwrap_or_default(), CATCHING_UP + rollout::rest(status) * 10);
-        self.horizon =
-            Some((Horizon { nodes: nodes.max(known.nodes), pods: pods.max(known.pods) }, Instant::now() + patience));
+    /// Gives the watches time to show what we have read or written. After it, each plan needs a fresh read until they do.
+    pub fn await_watches(&mut self, context: &Context<impl Api>, seen: Horizon, status: &Status) -> Duration {
+        let (known, _) = self.horizon.unwrap_or_default();
+        let horizon = Horizon { nodes: seen.nodes.max(known.nodes), pods: seen.pods.max(known.pods) };
+        let patience = CATCHING_UP + rollout::rest(status) * 10;
+        self.horizon = Some((horizon, context.api.uptime() + patience));
         patience
     }
 
-    pub async fn plan(&mut self, context: &Context, set: &StaticPodSet) -> Result<Outlook> {
+    pub async fn plan(&mut self, context: &Context<impl Api>, set: &StaticPodSet) -> Result<Outlook> {
+        let api = &context.api;
         self.horizon.take_if(|(horizon, _)| context.shared.lock().has_reached(*horizon));
-        if self.horizon.is_some_and(|(_, patience)| Instant::now() < patience) {
-            return Ok(Outlook::Behind { wait: LOOK_AGAIN });
+        if let Some((horizon, until)) = self.horizon.filter(|(_, until)| api.uptime() < *until) {
+            context.shared.lock().awaited.insert(set.name().into(), horizon);
+            return Ok(Outlook::NotYet { wait: until.saturating_sub(api.uptime()) });
         }
         self.store.load_those_in_use(context, set).await?;
-        let wanted = self.resolver.resolve(context, set, &mut self.store).await?;
+        let mut wanted = match self.resolver.resolve(context, set, &mut self.store).await? {
+            Resolution::Found(wanted) => wanted,
+            Resolution::Settling(wait) => return Ok(Outlook::NotYet { wait }),
+        };
         let verdict = match &wanted.revision {
             Ok(revision) => self.admission.judge(context, set, revision).await?,
             Err(_) => Default::default(),
         };
+        let unstored = self.store.hold_back_the_refused(context, set, &mut wanted).await;
+        let recheck = verdict.expires.map(|expiry| expiry.saturating_sub(api.uptime()));
+        let recheck = recheck.into_iter().chain(unstored.is_some().then_some(TRY_AGAIN)).min();
+        let wanted_revision =
+            wanted.revision.and_then(|revision| verdict.refusal.or(unstored).map_or(Ok(revision), Err));
         let plan_on = |cluster: &Cluster, peers: &[Peer]| {
-            let of_others = publish::conflict(context, set).into_iter().chain(self.unguarded.clone());
+            let unguarded = self.refusals.of(Subject::Guard).map(|problem| problem.cause.message.clone());
             let observation = Observation {
                 set,
-                wanted: verdict.refusal.clone().map_or_else(|| wanted.revision.clone(), Err),
+                wanted: wanted_revision.clone(),
                 live: wanted.live.clone(),
                 inputs: wanted.inputs.clone(),
-                warnings: verdict.warnings.iter().cloned().chain(of_others).collect(),
+                warnings: verdict
+                    .warnings
+                    .iter()
+                    .cloned()
+                    .chain(publish::conflict(context, set))
+                    .chain(unguarded)
+                    .collect(),
                 stored: &self.store.revisions,
                 cluster,
                 peers,
                 denied: &self.denied,
+                refused_writes: self.refusals.problems(),
                 watching_since: self.watching_since,
-                entropy: entropy(),
+                entropy: api.entropy(),
             };
-            Box::new(rollout::plan(&observation, Time::now()))
+            Box::new(rollout::plan(&observation, api.now()))
         };
-        let recheck = verdict.expires.map(|expiry| expiry.saturating_duration_since(Instant::now()));
 
-        let lingering = self.lingering.take().unwrap_or_else(Instant::now);
+        let lingering = self.lingering.take().unwrap_or_else(|| api.uptime());
         if !self.contested && self.horizon.is_none() {
             let plan = plan_on(&observe::cached(context, set), &observe::cached_peers(context, set));
-            let left = rollout::linger(set.known(), &plan.status).saturating_sub(lingering.elapsed());
+            let left = (lingering + rollout::linger(set.known(), &plan.status)).saturating_sub(api.uptime());
             if !left.is_zero() {
                 self.lingering = Some(lingering);
-                let wait = plan.wake.map_or(left, |wake| wake.since(Time::now()).min(left));
+                let wait = plan.wake.map_or(left, |wake| wake.since(api.now()).min(left));
                 return Ok(Outlook::Early { plan, wait });
             }
-            if !plan.needs_live_view {
-                return Ok(Outlook::Ripe { plan, seen_at: Instant::now(), recheck });
+            if !plan.needs_a_fresh_read {
+                return Ok(Outlook::Ripe { plan, seen_at: api.uptime(), recheck });
             }
         }
-        let (mut cluster, peers, horizon) = listing::live(&context.client, &context.namespace, set).await?;
-        let seen_at = Instant::now();
-        if !listing::awaits_workers(set) {
-            cluster.workers = listing::workers_of(&context.namespace, set.name(), &context.shared.lock().pods.rows);
+        let (mut cluster, peers, horizon) = api.fresh_read(&context.namespace, set).await?;
+        let seen_at = api.uptime();
+        {
+            let pods = &context.shared.lock().pods.rows;
+            cluster.neighbours = listing::neighbours_of(set, pods);
+            if !listing::awaits_workers(set) {
+                cluster.workers = listing::workers_of(&context.namespace, set.name(), pods);
+            }
         }
         let mut plan = plan_on(&cluster, &peers);
-        for (node, since) in newly_failed(set.known(), &plan.status) {
+        for (node, since) in newly_failed(set, &plan.status) {
             cluster.remarks.extend(observe::remark(context, set, &node, since).await.map(|remark| (node, remark)));
         }
         if !cluster.remarks.is_empty() {
             plan = plan_on(&cluster, &peers);
         }
         self.contested = false;
-        let patience = self.await_watches(horizon, &plan.status);
+        let patience = self.await_watches(context, horizon, &plan.status);
         let behind = !context.shared.lock().has_reached(horizon);
         Ok(Outlook::Ripe { plan, seen_at, recheck: recheck.into_iter().chain(behind.then_some(patience)).min() })
     }
 }
 
-/// The first few nodes whose trial fails in this plan, and when each trial began.
-fn newly_failed(before: &Status, after: &Status) -> Vec<(String, Time)> {
-    let failing = after
-        .nodes
-        .iter()
-        .filter(|node| node.failure.as_ref().is_some_and(|failure| !failure.cause.message.is_empty()));
+/// The first few nodes that fail in this plan, and from when the kubelet's words may be about that.
+fn newly_failed(set: &StaticPodSet, after: &Status) -> Vec<(String, Time)> {
+    let is_explained = |node: &&NodeStatus| node.failure.as_ref().is_some_and(|it| !it.cause.message.is_empty());
     let began = |node: &NodeStatus| {
-        let earlier = before.nodes.iter().find(|earlier| earlier.uid == node.uid && earlier.failure != node.failure)?;
-        let since = match &earlier.attempt.as_ref()?.phase {
-            Phase::Verifying { since, .. } => *since,
-            Phase::Installing { errand, .. } => errand.launched,
-        };
-        Some((node.name.clone(), Time(since.0 - REMARK_LEAD_MILLISECONDS)))
+        let earlier = set.known().nodes.iter().find(|it| it.uid == node.uid && it.failure != node.failure)?;
+        let state = &earlier.state;
+        let probation = || Some(Time::from(state.probation()?) - seconds(set.spec.probation_seconds));
+        let since = state.trial().map(|trial| trial.since).or(state.installer().and_then(|it| it.job.launched));
+        Some((node.name.clone(), since.or_else(probation)? - REMARK_LEAD))
     };
-    failing.filter_map(began).collect()
+    after.nodes.iter().filter(is_explained).filter_map(began).collect()
 }

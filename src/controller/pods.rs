@@ -2,8 +2,8 @@
 
 use super::workers::Image;
 use crate::{
-    api::{Order, names},
-    node::{FALLBACK_VARIABLE, LIVE_MOUNT, ORDER_VARIABLE, POD_LOGS, REVISION_MOUNT},
+    api::{Order, Place, names},
+    node::{FALLBACK_VARIABLE, LEDGER_FORMAT, LIVE_MOUNT, ORDER_VARIABLE, POD_LOGS, REVISION_MOUNT},
 };
 use serde_json::{Value, json};
 use std::path::Path;
@@ -40,7 +40,7 @@ fn variable(name: &str, value: &Value) -> Value {
 }
 
 /// A pod of our own program, which mounts the two folders that it writes.
-fn writer(node: &str, order: &Order, image: &Image, arguments: Value) -> Value {
+fn writer(node: &str, place: &Place, order: &Value, image: &Image, arguments: Value) -> Value {
     // CHOWN applies fsGroup. DAC_OVERRIDE reads manifests and folders that belong to another user.
     let mut security = confined(0, &["CHOWN", "DAC_OVERRIDE"]);
     security["seLinuxOptions"] = json!({"type": "spc_t"});
@@ -50,13 +50,13 @@ fn writer(node: &str, order: &Order, image: &Image, arguments: Value) -> Value {
         // A rollback must not wait for a registry.
         "imagePullPolicy": "IfNotPresent",
         "args": arguments,
-        "env": [variable(ORDER_VARIABLE, &json!(order))],
+        "env": [variable(ORDER_VARIABLE, order)],
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": security,
     });
     let mut spec = on_node(node, json!([container]));
-    let manifests = Path::new(&order.manifest_path).parent().unwrap_or(Path::new("/"));
-    for (name, path) in [("files", &*names::home(&order.set)), ("manifests", manifests)] {
+    let manifests = Path::new(&place.manifest_path).parent().unwrap_or(Path::new("/"));
+    for (name, path) in [("files", &*names::home(&place.set)), ("manifests", manifests)] {
         mount(&mut spec, json!({"name": name, "hostPath": {"path": path, "type": "DirectoryOrCreate"}}), path, false);
     }
     spec
@@ -85,7 +85,7 @@ pub(super) fn installer(
     image: &Image,
     namespace: &str,
 ) -> Value {
-    let mut spec = writer(node, order, image, json!(["install"]));
+    let mut spec = writer(node, &order.place, &json!(order), image, json!(["install"]));
     for (secret, (name, path)) in secrets.into_iter().zip([("revision", REVISION_MOUNT), ("live", LIVE_MOUNT)]) {
         if let Some(secret) = secret {
             mount(
@@ -97,22 +97,26 @@ pub(super) fn installer(
         }
     }
     if order.fallback.is_some() {
-        push(&mut spec["containers"][0]["env"], variable(FALLBACK_VARIABLE, &fallback(node, order, image, namespace)));
+        push(
+            &mut spec["containers"][0]["env"],
+            variable(FALLBACK_VARIABLE, &fallback(node, &order.place, image, namespace)),
+        );
     }
     spec["imagePullSecrets"] = json!(image.pull_secrets);
     spec
 }
 
 /// A whole static pod. It is the same for every attempt, so that one which runs is left running.
-fn fallback(node: &str, order: &Order, image: &Image, namespace: &str) -> Value {
-    let Order { set, namespace: of_pod, manifest_path, .. } = order.clone();
-    let place = Order { set, namespace: of_pod, manifest_path, ..Order::default() };
-    let mut spec = writer(node, &place, image, json!(["fallback", "--node", node]));
+fn fallback(node: &str, place: &Place, image: &Image, namespace: &str) -> Value {
+    let mut spec = writer(node, place, &json!(place), image, json!(["fallback", "--node", node]));
     mount(&mut spec, json!({"name": "logs", "hostPath": {"path": POD_LOGS}}), Path::new(POD_LOGS), true);
     spec["containers"][0]["name"] = json!("fallback");
     (spec["restartPolicy"], spec["terminationGracePeriodSeconds"]) = (json!("Always"), json!(1));
     let labels = json!({names::MANAGED_BY: names::OPERATOR, names::COMPONENT: "fallback"});
-    let metadata = json!({"name": names::fallback_pod(&order.set), "namespace": namespace, "labels": labels});
+    // So an upgrade replaces a fallback that cannot read the new ledger, even under the same image's name.
+    let annotations = json!({"staticpod.dev/ledger-format": LEDGER_FORMAT.to_string()});
+    let name = names::fallback_pod(&place.set);
+    let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 }
 

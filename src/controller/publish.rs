@@ -1,73 +1,92 @@
 //! What others read besides the set's status: its events and its ClusterOperator.
 
-use super::{Context, workers};
+use super::{
+    Context,
+    api::{Api, Kind, Verb},
+    workers,
+};
 use crate::{
-    api::{ClusterOperator, OperatorSpec, StaticPodSet, Status, names},
+    api::{Cause, ClusterOperator, OperatorSpec, StaticPodSet, Status, Time, names},
     cluster::{
-        client::{Result, ask, ask_unless, post},
+        client::Result,
         views::{self, Operator, key},
     },
-    conditions, rollout,
+    conditions,
+    rollout::Event,
 };
-use k8s_openapi::{
-    api::core::v1::{Event, EventSource},
-    apimachinery::pkg::apis::meta::v1::Time,
-    jiff::Timestamp,
-};
-use kube::{
-    Api, Resource,
-    api::{ObjectMeta, Patch},
-};
+use kube::Resource;
 use serde_json::json;
 
 /// A batch of a fleet's nodes would otherwise flood etcd. The log has them all.
 const MAX_EVENTS_PER_PASS: usize = 20;
 
 /// kube's recorder is not used, because it merges events whose text differs.
-pub(super) fn events(context: &Context, set: &StaticPodSet, mut events: Vec<rollout::Event>) {
-    for event in &events {
-        tracing::info!(reason = event.reason, "{}", event.message);
-        context.shared.lock().tallies.count(set.name(), event);
-    }
-    if events.len() > MAX_EVENTS_PER_PASS {
-        events.sort_by_key(|event| !event.warning);
-        events.truncate(MAX_EVENTS_PER_PASS);
-    }
-    // That is where the events of a cluster-scoped object must be.
-    let api = Api::<Event>::namespaced(context.client.clone(), "default");
-    let (regarding, name) = (set.object_ref(&()), set.name().to_owned());
-    tokio::spawn(async move {
-        for rollout::Event { warning, reason, message } in events {
-            let now = Timestamp::now();
-            let event = Event {
-                metadata: ObjectMeta {
-                    name: Some(format!("{name}.{:x}", now.as_nanosecond())),
-                    ..ObjectMeta::default()
-                },
-                involved_object: regarding.clone(),
-                type_: Some(if warning { "Warning" } else { "Normal" }.into()),
-                reason: Some(reason),
-                message: Some(message),
-                source: Some(EventSource { component: Some(names::OPERATOR.into()), host: None }),
-                first_timestamp: Some(Time(now)),
-                last_timestamp: Some(Time(now)),
-                count: Some(1),
-                ..Event::default()
-            };
-            if let Err(error) = ask(api.create(&post(), &event)).await {
-                tracing::warn!("cannot record an event of {name}: {error}");
-            }
+#[derive(Clone, Default)]
+pub(super) struct Events {
+    /// Each with its name's number, and its time.
+    unsent: Vec<(i64, Time, Event)>,
+    last_number: i64,
+    /// What has been told of a status that cannot be written.
+    stalled_by: Option<Cause>,
+}
+
+impl Events {
+    /// For a status that has been written.
+    pub fn add(&mut self, context: &Context<impl Api>, set: &StaticPodSet, events: Vec<Event>) {
+        let now = context.api.now();
+        for event in events {
+            tracing::info!(reason = event.reason, "{}", event.message);
+            context.shared.lock().tallies.count(set.name(), &event);
+            self.last_number = now.0.saturating_mul(1_000_000).max(self.last_number.saturating_add(1));
+            self.unsent.push((self.last_number, now, event));
         }
-    });
+        if self.unsent.len() > MAX_EVENTS_PER_PASS {
+            self.unsent.sort_by_key(|(.., event)| !event.warning);
+            self.unsent.truncate(MAX_EVENTS_PER_PASS);
+        }
+        self.stalled_by = None;
+    }
+
+    pub async fn send(&mut self, context: &Context<impl Api>, set: &StaticPodSet) -> Result<()> {
+        while let Some((number, time, Event { warning, reason, message })) = self.unsent.first() {
+            let (name, time) = (format!("{}.{number:x}", set.name()), time.whole_seconds());
+            let event = json!({
+                "apiVersion": "v1", "kind": "Event", "metadata": {"name": name},
+                "involvedObject": set.object_ref(&()), "source": {"component": names::OPERATOR},
+                "type": if *warning { "Warning" } else { "Normal" }, "reason": reason, "message": message,
+                "firstTimestamp": time, "lastTimestamp": time, "count": 1,
+            });
+            // That is where the events of a cluster-scoped object must be.
+            context.api.ensure(Kind::Event.at("default", &name), Verb::Create(event)).await?;
+            self.unsent.remove(0);
+        }
+        Ok(())
+    }
+
+    /// Says that the status is refused, wherever that can be said. An older CRD still takes the conditions.
+    pub async fn stall(&mut self, context: &Context<impl Api>, set: &StaticPodSet, cause: Cause) {
+        let cause = self.stalled_by.clone().unwrap_or_else(|| {
+            let event = Event { warning: true, reason: cause.reason.to_string(), message: cause.message.clone() };
+            self.add(context, set, vec![event]);
+            self.stalled_by.insert(cause).clone()
+        });
+        let conditions = conditions::stalled(&set.known().conditions, &cause, context.api.now());
+        if conditions != set.known().conditions {
+            let patch = Verb::PatchStatus(json!({"status": {"conditions": conditions}}));
+            _ = context.api.write(Kind::Set.named(set.name()), patch).await;
+        }
+        _ = self.send(context, set).await;
+        _ = cluster_operator(context, set, &Status { conditions, ..set.known().clone() }).await;
+    }
 }
 
 /// `None` without the CRD.
-fn existing(context: &Context, set: &StaticPodSet) -> Option<Option<Operator>> {
+fn existing(context: &Context<impl Api>, set: &StaticPodSet) -> Option<Option<Operator>> {
     let cache = context.shared.lock();
     cache.operators.filled.then(|| cache.operators.rows.get(&key("", set.name())).cloned())
 }
 
-pub(super) fn conflict(context: &Context, set: &StaticPodSet) -> Option<String> {
+pub(super) fn conflict(context: &Context<impl Api>, set: &StaticPodSet) -> Option<String> {
     (set.spec.cluster_operator && existing(context, set)? == Some(Operator::Foreign)).then(|| {
         format!(
             "the ClusterOperator {} belongs to someone else, and is left alone; set spec.clusterOperator to false",
@@ -76,30 +95,28 @@ pub(super) fn conflict(context: &Context, set: &StaticPodSet) -> Option<String> 
     })
 }
 
-pub(super) async fn cluster_operator(context: &Context, set: &StaticPodSet, status: &Status) -> Result<()> {
-    let api = Api::<ClusterOperator>::all(context.client.clone());
+pub(super) async fn cluster_operator(context: &Context<impl Api>, set: &StaticPodSet, status: &Status) -> Result<()> {
+    let (api, object) = (&context.api, Kind::ClusterOperator.named(set.name()));
     let metadata = workers::owned_by(set, set.name(), "status");
     let wanted = conditions::operator_status(set, status, &context.namespace);
     match existing(context, set) {
         None | Some(Some(Operator::Foreign)) => return Ok(()),
         Some(None) if !set.spec.cluster_operator => return Ok(()),
         Some(None) => {
-            let created = ask_unless(
-                409,
-                api.create(&post(), &ClusterOperator { metadata, spec: OperatorSpec {}, status: None }),
-            )
-            .await?;
+            let created = api
+                .ensure(object, Verb::Create(json!(ClusterOperator { metadata, spec: OperatorSpec {}, status: None })))
+                .await?;
             if created.is_none() {
                 // It may be someone else's. The watch will tell.
                 return Ok(());
             }
         }
         Some(Some(Operator::Ours { .. })) if !set.spec.cluster_operator => {
-            return ask_unless(404, api.delete(set.name(), &Default::default())).await.map(drop);
+            return api.ensure(object, Verb::Delete).await.map(drop);
         }
         Some(Some(Operator::Ours { owner, status })) => {
             if owner.as_deref() != Some(set.id()) {
-                ask(api.patch(set.name(), &Default::default(), &Patch::Merge(json!({"metadata": metadata})))).await?;
+                api.write(object, Verb::Patch(json!({"metadata": metadata}))).await?;
             }
             if status == wanted {
                 return Ok(());
@@ -107,7 +124,7 @@ pub(super) async fn cluster_operator(context: &Context, set: &StaticPodSet, stat
         }
     }
     let patch = json!({"status": {"conditions": wanted.conditions, "versions": wanted.versions, "relatedObjects": wanted.related_objects}});
-    let written = ask_unless(404, api.patch_status(set.name(), &Default::default(), &Patch::Merge(patch))).await?;
+    let written = api.ensure(object, Verb::PatchStatus(patch)).await?.and_then(|written| written.try_parse().ok());
     // The next pass may come before the watch has told of this write.
     if let Some((row, written)) = context.shared.lock().operators.rows.get_mut(&key("", set.name())).zip(written) {
         *row = views::operator(written);

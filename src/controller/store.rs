@@ -1,8 +1,14 @@
 //! The Secrets that we own: one for each revision, and the cluster's digest key.
 
-use super::{Context, workers};
+use super::{
+    Context,
+    api::{Api, Kind, Verb},
+    refusals::{Subject, TRY_AGAIN},
+    wanted::Wanted,
+    workers,
+};
 use crate::{
-    api::{StaticPodSet, Status, names},
+    api::{Cause, StaticPodSet, Status, names},
     cluster::{
         client::{Error, Result, ask_unless, post},
         files,
@@ -11,8 +17,12 @@ use crate::{
     revision::{DigestKey, Revision},
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::{Api, Client, api::ObjectMeta};
-use std::{collections::BTreeMap, sync::Arc};
+use kube::{Client, api::ObjectMeta};
+use serde_json::json;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+/// Trouble in the server that lasts this long counts as a refusal, so that it holds up no rollback.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) async fn digest_key(client: &Client) -> Result<DigestKey> {
     loop {
@@ -22,7 +32,7 @@ pub(super) async fn digest_key(client: &Client) -> Result<DigestKey> {
         let mut bytes = vec![0; 32];
         getrandom::fill(&mut bytes).map_err(|error| Error::Unanswered(error.to_string()))?;
         let metadata = ObjectMeta { name: Some(files::KEY_NAME.into()), ..ObjectMeta::default() };
-        let api = Api::<Secret>::namespaced(client.clone(), files::KEY_NAMESPACE);
+        let api = kube::Api::<Secret>::namespaced(client.clone(), files::KEY_NAMESPACE);
         // The other replica may be first.
         ask_unless(409, api.create(&post(), &immutable(metadata, [("key".into(), bytes)].into()))).await?;
     }
@@ -34,27 +44,38 @@ fn immutable(metadata: ObjectMeta, data: BTreeMap<String, Vec<u8>>) -> Secret {
 }
 
 /// One set's revisions. Those in use stay in memory, so that a deleted Secret can be written again.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Store {
     pub revisions: BTreeMap<String, Arc<Revision>>,
     /// Revisions that could not be read, with their Secret's version at the time.
     unreadable: BTreeMap<String, Option<String>>,
+    /// New revisions that could not be stored, and the uptime at which to try again.
+    refused: BTreeMap<String, (Cause, Duration)>,
+    failing_since: Option<Duration>,
 }
 
-fn secrets(context: &Context) -> Api<Secret> {
-    Api::namespaced(context.client.clone(), &context.namespace)
+pub(super) enum Saved {
+    /// `lost` is how it went with the deleted Secrets that status already names.
+    AllThatIsNew { lost: Result<()> },
+    /// The plan has to be made again without it.
+    NotAll,
 }
 
-fn cached_version(context: &Context, secret: &str) -> Option<String> {
+fn cached_version(context: &Context<impl Api>, secret: &str) -> Option<String> {
     context.shared.lock().secrets.rows.get(&key(&context.namespace, secret)).map(|stamp| stamp.version.clone())
 }
 
 impl Store {
-    pub async fn load(&mut self, context: &Context, set: &StaticPodSet, name: &str) -> Result<Option<Arc<Revision>>> {
+    pub async fn load(
+        &mut self,
+        context: &Context<impl Api>,
+        set: &StaticPodSet,
+        name: &str,
+    ) -> Result<Option<Arc<Revision>>> {
         let secret = names::revision_secret(name, set.id());
         let version = cached_version(context, &secret);
         if !self.revisions.contains_key(name) && self.unreadable.get(name) != Some(&version) {
-            match files::stored(&context.client, &context.namespace, &secret)
+            match files::stored(&context.api, &context.namespace, &secret)
                 .await?
                 .and_then(|snapshot| Revision::stored(name, snapshot, &context.key))
             {
@@ -70,7 +91,7 @@ impl Store {
         Ok(self.revisions.get(name).cloned())
     }
 
-    pub async fn load_those_in_use(&mut self, context: &Context, set: &StaticPodSet) -> Result<()> {
+    pub async fn load_those_in_use(&mut self, context: &Context<impl Api>, set: &StaticPodSet) -> Result<()> {
         let status = set.known();
         let names: Vec<_> = status.stored_in_use().collect();
         self.revisions.retain(|name, _| names.contains(&name));
@@ -82,22 +103,58 @@ impl Store {
     }
 
     /// Called before the status is written, so that status never names a revision that is not stored.
-    pub async fn save(&self, context: &Context, set: &StaticPodSet, status: &Status) -> Result<()> {
+    pub async fn save(&mut self, context: &Context<impl Api>, set: &StaticPodSet, status: &Status) -> Result<Saved> {
+        let mut lost = Ok(());
         for (name, revision) in self.revisions.iter().filter(|(name, _)| status.stored().any(|stored| stored == *name))
         {
-            let secret = names::revision_secret(name, set.id());
-            if cached_version(context, &secret).is_none() {
-                let metadata = workers::owned_by(set, &secret, "revision");
-                ask_unless(409, secrets(context).create(&post(), &immutable(metadata, revision.snapshot().encode())))
-                    .await?;
+            let Err(error) = create(context, set, revision).await else { continue };
+            if set.known().stored().any(|stored| stored == name) {
+                lost = Err(error);
+                continue;
+            }
+            let now = context.api.uptime();
+            if error.verdict().is_none() && now < *self.failing_since.get_or_insert(now) + PATIENCE {
+                return Err(error);
+            }
+            self.refused.insert(name.clone(), (Subject::NewSecret.cause(&error), now + TRY_AGAIN));
+            return Ok(Saved::NotAll);
+        }
+        self.failing_since = None;
+        Ok(Saved::AllThatIsNew { lost })
+    }
+
+    /// Leaves out the live content that cannot be stored yet, and says why there is to be no new revision.
+    pub async fn hold_back_the_refused(
+        &mut self,
+        context: &Context<impl Api>,
+        set: &StaticPodSet,
+        wanted: &mut Wanted,
+    ) -> Option<Cause> {
+        let now = context.api.uptime();
+        for (name, (cause, due)) in std::mem::take(&mut self.refused) {
+            let Some(revision) = wanted.revision.iter().chain(wanted.live.values()).find(|it| it.name == name) else {
+                continue;
+            };
+            if now < due || create(context, set, revision).await.is_err() {
+                self.refused.insert(name, (cause, if now < due { due } else { now + TRY_AGAIN }));
             }
         }
-        Ok(())
+        wanted.live.retain(|_, content| !self.refused.contains_key(&content.name));
+        self.refused.values().next().map(|(cause, _)| cause.clone())
     }
 }
 
+async fn create(context: &Context<impl Api>, set: &StaticPodSet, revision: &Revision) -> Result<()> {
+    let name = names::revision_secret(&revision.name, set.id());
+    if cached_version(context, &name).is_some() {
+        return Ok(());
+    }
+    let secret = immutable(workers::owned_by(set, &name, "revision"), revision.snapshot().encode());
+    context.api.ensure(Kind::Secret.at(&context.namespace, &name), Verb::Create(json!(secret))).await.map(drop)
+}
+
 /// The Secrets under the set's name that its status does not list, an earlier set's included.
-pub(super) fn surplus(context: &Context, set: &StaticPodSet, status: &Status) -> Vec<String> {
+pub(super) fn surplus(context: &Context<impl Api>, set: &StaticPodSet, status: &Status) -> Vec<String> {
     let listed = |secret: &String| status.stored().any(|name| names::revision_secret(name, set.id()) == *secret);
     let cache = context.shared.lock();
     let candidates = cache.secrets.rows.range(key(&context.namespace, set.name())..);
@@ -108,6 +165,6 @@ pub(super) fn surplus(context: &Context, set: &StaticPodSet, status: &Status) ->
         .collect()
 }
 
-pub(super) async fn delete(context: &Context, secret: &str) -> Result<()> {
-    ask_unless(404, secrets(context).delete(secret, &Default::default())).await.map(drop)
+pub(super) async fn delete(context: &Context<impl Api>, secret: &str) -> Result<()> {
+    context.api.ensure(Kind::Secret.at(&context.namespace, secret), Verb::Delete).await.map(drop)
 }

@@ -15,7 +15,8 @@ pub(super) const COUNTERS: [(&str, &str, &[&str]); 4] = [
     ("installers_recreated", "Installers created again after they had disappeared", &["InstallerRecreated"]),
 ];
 
-pub(super) struct Tallies {
+#[derive(Clone)]
+pub struct Tallies {
     pub by_set: BTreeMap<String, [u64; COUNTERS.len()]>,
     pub reconciles: Histogram,
     pub errors: Counter,

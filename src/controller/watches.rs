@@ -1,8 +1,9 @@
 //! Keeps the cache filled.
 
 use super::{
-    cache::{Cache, Shared, Stamp, Table},
+    cache::{Shared, Stamp, Table},
     guards,
+    tables::{BUDGETS, CONFIG_MAPS, NAMESPACES, NODES, OPERATORS, PODS, SECRETS, SETS, Watched},
 };
 use crate::{
     api::{ClusterOperator, Time, names},
@@ -13,13 +14,10 @@ use crate::{
     },
 };
 use futures::StreamExt;
-use k8s_openapi::api::{
-    core::v1::{ConfigMap, Namespace, Secret},
-    policy::v1::PodDisruptionBudget,
-};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{DynamicObject, PartialObjectMeta},
+    api::PartialObjectMeta,
     core::DeserializeGuard,
     runtime::watcher::{self, Event},
 };
@@ -32,84 +30,44 @@ const WATCH_SECONDS: u32 = 5;
 const PAGE_SIZE: u32 = 100;
 
 struct Watch<K, V> {
-    kind: &'static str,
+    into: Watched<V>,
     api: Api<K>,
-    table: fn(&mut Cache) -> &mut Table<V>,
     view: fn(K) -> Option<V>,
-    stir: fn(&mut Cache, &Key, &V),
 }
 
 pub(super) async fn watch_all(client: &Client, namespace: &str, shared: &Shared) {
-    let sets = Watch::<DynamicObject, SetView> {
-        kind: "StaticPodSet",
-        api: listing::sets(client),
-        table: |cache| &mut cache.sets,
-        view: |object| Some(SetView::of(object)),
-        stir: stir_namesake,
-    };
+    let sets = Watch { into: SETS, api: listing::sets(client), view: |object| Some(SetView::of(object)) };
     let nodes = Watch::<unparsed::Node, _> {
-        kind: "Node",
+        into: NODES,
         api: Api::all(client.clone()),
-        table: |cache| &mut cache.nodes,
         view: |node| Some(Arc::new(views::node(node.parse()?))),
-        stir: |cache, _, _| cache.stir_sets(|_| true),
     };
     // No selector finds the mirror pod of a manifest that someone else wrote or edited.
-    let pods = Watch::<unparsed::Pod, _> {
-        kind: "Pod",
-        api: Api::all(client.clone()),
-        table: |cache| &mut cache.pods,
-        view: PodView::of,
-        stir: |cache, (_, name), pod| match pod.worker_of() {
-            Some(set) => drop(cache.stirred.insert(set.into())),
-            None => cache.stir_sets(|set| name.starts_with(set)),
-        },
-    };
+    let pods = Watch { into: PODS, api: Api::all(client.clone()), view: PodView::of };
     let operators = Watch::<DeserializeGuard<ClusterOperator>, _> {
-        kind: "ClusterOperator",
+        into: OPERATORS,
         api: Api::all(client.clone()),
-        table: |cache| &mut cache.operators,
         view: |operator| Some(operator.0.map_or(Operator::Foreign, views::operator)),
-        stir: stir_namesake,
     };
-    let budgets = Watch::<PodDisruptionBudget, _> {
-        kind: "PodDisruptionBudget",
-        api: Api::namespaced(client.clone(), namespace),
-        table: |cache| &mut cache.budgets,
-        view: guards::budget_view,
-        stir: |cache, (_, name), _| cache.stir_sets(|set| *name == guards::budget_name(set)),
-    };
+    let budgets = Watch { into: BUDGETS, api: Api::namespaced(client.clone(), namespace), view: guards::budget_view };
     futures::join!(
         budgets.run(shared),
         sets.run(shared),
         nodes.run(shared),
         pods.run(shared),
         operators.run(shared),
-        stamps::<Secret>(client, "Secret", |cache| &mut cache.secrets).run(shared),
-        stamps::<ConfigMap>(client, "ConfigMap", |cache| &mut cache.config_maps).run(shared),
-        stamps::<Namespace>(client, "Namespace", |cache| &mut cache.namespaces).run(shared),
+        stamps::<Secret>(client, SECRETS).run(shared),
+        stamps::<ConfigMap>(client, CONFIG_MAPS).run(shared),
+        stamps::<Namespace>(client, NAMESPACES).run(shared),
     );
 }
 
-fn stir_namesake<V>(cache: &mut Cache, (_, name): &Key, _: &V) {
-    cache.stirred.insert(name.clone());
-}
-
-fn stamps<K: Resource<DynamicType = ()>>(
-    client: &Client,
-    kind: &'static str,
-    table: fn(&mut Cache) -> &mut Table<Stamp>,
-) -> Watch<PartialObjectMeta<K>, Stamp> {
+fn stamps<K: Resource<DynamicType = ()>>(client: &Client, into: Watched<Stamp>) -> Watch<PartialObjectMeta<K>, Stamp> {
     Watch {
-        kind,
+        into,
         api: Api::all(client.clone()),
-        table,
         view: |object| {
             Some(Stamp { version: object.resource_version()?, set: object.labels().get(names::SET).cloned() })
-        },
-        stir: |cache, key, stamp| {
-            let interested = cache.interests.iter().filter(|(_, keys)| keys.contains(key)).map(|(set, _)| set);
-            cache.stirred.extend(interested.chain(&stamp.set).cloned());
         },
     }
 }
@@ -128,10 +86,10 @@ where
                 error = self.follow(shared) => Some(error),
                 () = shared.relist.notified() => None,
             };
-            (self.table)(&mut shared.lock()).filled = false;
+            (self.into.table)(&mut shared.lock()).filled = false;
             let Some(error) = error else { continue };
             let missing = error.has_code(404);
-            match self.kind {
+            match self.into.kind {
                 _ if missing && missing_before => {}
                 "ClusterOperator" if missing => tracing::info!("there is no ClusterOperator CRD, so none is published"),
                 kind if missing => tracing::error!(
@@ -151,11 +109,15 @@ where
         loop {
             match events.next().await {
                 Some(Ok(Event::Init)) => listed = Table::default(),
-                Some(Ok(Event::InitApply(object))) => drop(self.record(&mut listed, object, true)),
+                Some(Ok(Event::InitApply(object))) => {
+                    let (key, row) = self.read(&mut listed, object);
+                    listed.rows.extend(row.map(|row| (key, row)));
+                }
                 Some(Ok(Event::InitDone)) => shared.update(|cache| {
-                    *(self.table)(cache) = Table { filled: true, rows: std::mem::take(&mut listed.rows), ..listed };
+                    *(self.into.table)(cache) =
+                        Table { filled: true, rows: std::mem::take(&mut listed.rows), ..listed };
                     cache.since = Time::now();
-                    cache.stir_all();
+                    cache.enqueue_all();
                 }),
                 Some(Ok(Event::Apply(object))) => self.apply(shared, object, true),
                 Some(Ok(Event::Delete(object))) => self.apply(shared, object, false),
@@ -172,20 +134,13 @@ where
 
     fn apply(&self, shared: &Shared, object: K, exists: bool) {
         shared.update(|cache| {
-            if let Some((key, row)) = self.record((self.table)(cache), object, exists) {
-                (self.stir)(cache, &key, &row);
-            }
+            let (key, row) = self.read((self.into.table)(cache), object);
+            self.into.apply(cache, key, row.filter(|_| exists));
         });
     }
 
-    /// Returns the row if our view of it changed, so that a heartbeat wakes nobody.
-    fn record(&self, table: &mut Table<V>, object: K, exists: bool) -> Option<(Key, V)> {
+    fn read(&self, table: &mut Table<V>, object: K) -> (Key, Option<V>) {
         table.position = table.position.max(views::version(object.meta()));
-        let key = (object.namespace().unwrap_or_default(), object.name_any());
-        let changed = match (self.view)(object).filter(|_| exists) {
-            Some(row) => (table.rows.insert(key.clone(), row.clone()).as_ref() != Some(&row)).then_some(row),
-            None => table.rows.remove(&key),
-        };
-        changed.map(|row| (key, row))
+        ((object.namespace().unwrap_or_default(), object.name_any()), (self.view)(object))
     }
 }

@@ -1,27 +1,27 @@
 //! Carries out the planner's actions.
 
-use super::{Context, Options, pods};
+use super::{
+    Context, Options,
+    api::{Api, Kind, Verb},
+    pods,
+};
 use crate::{
     api::{StaticPodSet, names},
     cluster::{
-        client::{Error, Result, ask, ask_unless, post},
-        listing::pods_in,
+        client::{Error, Result, ask},
         views::{PodView, key, version},
     },
     rollout::Action,
 };
 use k8s_openapi::api::core::v1::{LocalObjectReference, Pod};
-use kube::{
-    Api, Client, Resource,
-    api::{ApiResource, DynamicObject, ObjectMeta, Patch},
-};
+use kube::{Client, Resource, api::ObjectMeta};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
 /// How many requests about pods one set makes side by side.
 pub(super) const AT_ONCE: usize = 16;
 
-pub(super) struct Image {
+pub struct Image {
     pub name: String,
     pub pull_secrets: Option<Vec<LocalObjectReference>>,
 }
@@ -31,10 +31,9 @@ impl Image {
         if let Some(name) = options.installer_image.clone() {
             return Ok(Self { name, pull_secrets: None });
         }
-        let pod =
-            ask(Api::<Pod>::namespaced(client.clone(), &options.namespace)
-                .get(options.pod.as_deref().unwrap_or_default()))
-            .await?;
+        let pod = ask(kube::Api::<Pod>::namespaced(client.clone(), &options.namespace)
+            .get(options.pod.as_deref().unwrap_or_default()))
+        .await?;
         let spec = pod.spec.unwrap_or_default();
         let name = spec
             .containers
@@ -67,8 +66,8 @@ pub(super) fn owned_by(set: &StaticPodSet, name: &str, component: &str) -> Objec
     }
 }
 
-pub(super) async fn delete(context: &Context, pod: &str) -> Result<()> {
-    ask_unless(404, pods_in(&context.client, &context.namespace).delete(pod, &Default::default())).await?;
+pub(super) async fn delete(context: &Context<impl Api>, pod: &str) -> Result<()> {
+    context.api.ensure(Kind::Pod.at(&context.namespace, pod), Verb::Delete).await?;
     // The next pass may come before the watch has told of this, and would do it again.
     if let Some(PodView::Worker { worker, .. }) = context.shared.lock().pods.rows.get_mut(&key(&context.namespace, pod))
     {
@@ -78,24 +77,24 @@ pub(super) async fn delete(context: &Context, pod: &str) -> Result<()> {
 }
 
 /// Gives the pod's version, unless it was there already.
-pub(super) async fn create(context: &Context, metadata: ObjectMeta, spec: Value) -> Result<Option<u64>> {
-    let pod = DynamicObject {
-        metadata,
-        ..DynamicObject::new("", &ApiResource::erase::<Pod>(&())).data(json!({"spec": spec}))
-    };
-    let created = ask_unless(409, pods_in(&context.client, &context.namespace).create(&post(), &pod)).await?;
+pub(super) async fn create(context: &Context<impl Api>, metadata: ObjectMeta, spec: Value) -> Result<Option<u64>> {
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+    let name = metadata.name.unwrap_or_default();
+    let created = context.api.ensure(Kind::Pod.at(&context.namespace, &name), Verb::Create(pod)).await?;
     Ok(created.map(|pod| version(&pod.metadata)))
 }
 
-pub(super) async fn patch_metadata(context: &Context, namespace: &str, pod: &str, metadata: Value) -> Result<()> {
-    let patch = Patch::Merge(json!({"metadata": metadata}));
-    ask_unless(404, pods_in(&context.client, namespace).patch_metadata(pod, &Default::default(), &patch))
-        .await
-        .map(drop)
+pub(super) async fn patch_metadata(
+    context: &Context<impl Api>,
+    namespace: &str,
+    pod: &str,
+    metadata: Value,
+) -> Result<()> {
+    context.api.ensure(Kind::Pod.at(namespace, pod), Verb::Patch(json!({"metadata": metadata}))).await.map(drop)
 }
 
 /// Changes a pod harmlessly, so that whatever watches it looks again.
-pub(super) async fn nudge(context: &Context, namespace: &str, pod: &str, value: &str) -> Result<()> {
+pub(super) async fn nudge(context: &Context<impl Api>, namespace: &str, pod: &str, value: &str) -> Result<()> {
     patch_metadata(context, namespace, pod, json!({"annotations": {names::NUDGE: value}})).await?;
     if let Some(PodView::Mirror(mirror)) = context.shared.lock().pods.rows.get_mut(&key(namespace, pod)) {
         Arc::make_mut(mirror).nudge = Some(value.into());
@@ -104,7 +103,7 @@ pub(super) async fn nudge(context: &Context, namespace: &str, pod: &str, value: 
 }
 
 /// Gives the version of any pod that it created.
-pub(super) async fn perform(context: &Context, set: &StaticPodSet, action: &Action) -> Result<Option<u64>> {
+pub(super) async fn perform(context: &Context<impl Api>, set: &StaticPodSet, action: &Action) -> Result<Option<u64>> {
     match action {
         Action::DeleteWorker { pod } => delete(context, pod).await.map(|()| None),
         Action::Nudge { node, value } => {

@@ -1,4 +1,4 @@
-//! The folders that pods mount, and the copies of manifests that we replaced.
+//! The folders that pods mount.
 
 use super::disk::{self, Access, Disk};
 use crate::{
@@ -12,18 +12,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const SAVED_EDITS: usize = 5;
-
 fn pod_file(home: &Path, digest: &str) -> PathBuf {
     home.join("contents").join(digest).join("pod.json")
-}
-
-pub(super) fn previous_file(home: &Path) -> PathBuf {
-    home.join("previous.yaml")
-}
-
-pub(super) fn adopted_file(home: &Path) -> PathBuf {
-    home.join("saved/adopted.yaml")
 }
 
 /// Writes one content's files, and returns its pod. `pod.json` goes last, and so marks it whole.
@@ -70,10 +60,10 @@ pub(super) fn stored_pod(disk: &mut impl Disk, home: &Path, digest: &str) -> io:
     Ok(disk.read(&pod_file(home, digest))?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
 }
 
-pub(super) fn prune(disk: &mut impl Disk, home: &Path, keep: &[Option<&str>]) -> io::Result<()> {
+pub(super) fn prune(disk: &mut impl Disk, home: &Path, keeps: impl Fn(&str) -> bool) -> io::Result<()> {
     let contents = home.join("contents");
     for name in disk.list(&contents)? {
-        if !keep.contains(&name.to_str()) {
+        if !name.to_str().is_some_and(&keeps) {
             let folder = contents.join(name);
             // A half-removed content must not pass for a whole one.
             disk.remove(&folder.join("pod.json"))?;
@@ -88,16 +78,4 @@ pub(super) fn make_current(disk: &mut impl Disk, home: &Path, digest: Option<&st
     let current = home.join("current");
     let Some(digest) = digest else { return disk.remove(&current) };
     disk::point(disk, home, &current, &names::volumes(digest))
-}
-
-pub(super) fn save(disk: &mut impl Disk, home: &Path, path: &Path, manifest: &[u8]) -> io::Result<()> {
-    disk::ensure_folder(disk, disk::parent(path), Access::PRIVATE_FOLDER)?;
-    disk::put(disk, home, path, manifest, Access::PRIVATE_FILE)
-}
-
-pub(super) fn save_edit(disk: &mut impl Disk, home: &Path, attempt: i64, manifest: &[u8]) -> io::Result<()> {
-    let saved = home.join("saved");
-    save(disk, home, &saved.join(format!("edited-{attempt}.yaml")), manifest)?;
-    let edits = disk.list(&saved)?.into_iter().filter(|name| name.to_string_lossy().starts_with("edited-"));
-    edits.rev().skip(SAVED_EDITS).try_for_each(|name| disk.remove(&saved.join(name)))
 }

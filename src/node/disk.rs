@@ -23,14 +23,23 @@ impl Access {
     }
 }
 
+/// What a path holds. A link is not followed: an installer's pod may not see where it leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Entry {
+    File(Vec<u8>),
+    Link(PathBuf),
+    /// A folder, a device, or a file that cannot be read whole.
+    Other,
+}
+
 /// Nothing here lasts through a power cut until it, and the folder that holds it, is synced.
 pub trait Disk {
-    /// A regular file's content; `None` for anything else.
+    /// `None` only if it is plainly absent.
+    fn entry(&mut self, path: &Path) -> io::Result<Option<Entry>>;
+    /// A regular file's content, through any link; `None` for anything else.
     fn read(&mut self, path: &Path) -> io::Result<Option<Vec<u8>>>;
     /// The names in a folder, sorted; none if it is missing.
     fn list(&mut self, folder: &Path) -> io::Result<Vec<PathBuf>>;
-    /// Where a link points; `None` if it is missing.
-    fn target(&mut self, link: &Path) -> io::Result<Option<PathBuf>>;
     /// Returns once a process holds the lock on this file. False if none does in good time.
     fn await_holder(&mut self, lock: &Path) -> io::Result<bool>;
     fn create(&mut self, path: &Path, content: &[u8], access: Access) -> io::Result<()>;
@@ -54,6 +63,15 @@ pub(super) fn stage(disk: &mut impl Disk, staging: &Path, content: &[u8], access
     disk.sync(staging)
 }
 
+/// The same for a file or a link.
+pub(super) fn stage_entry(disk: &mut impl Disk, staging: &Path, entry: &Entry) -> io::Result<()> {
+    match entry {
+        Entry::File(content) => stage(disk, staging, content, Access::PRIVATE_FILE),
+        Entry::Link(target) => disk.remove(staging).and_then(|()| disk.link(staging, target)),
+        Entry::Other => Err(io::Error::other("only a file or a link can be copied")),
+    }
+}
+
 pub(super) fn commit(disk: &mut impl Disk, staging: &Path, path: &Path) -> io::Result<()> {
     disk.rename(staging, path)?;
     disk.sync(parent(path))
@@ -66,15 +84,17 @@ pub(super) fn put(disk: &mut impl Disk, home: &Path, path: &Path, content: &[u8]
     commit(disk, &staging, path)
 }
 
+/// The same for a private file or a link.
+pub(super) fn put_entry(disk: &mut impl Disk, home: &Path, path: &Path, entry: &Entry) -> io::Result<()> {
+    let staging = home.join(".staging");
+    stage_entry(disk, &staging, entry)?;
+    commit(disk, &staging, path)
+}
+
 /// Points a link under `home` somewhere else in one step, unless it points there already.
 pub(super) fn point(disk: &mut impl Disk, home: &Path, link: &Path, target: &Path) -> io::Result<()> {
-    if disk.target(link)?.as_deref() == Some(target) {
-        return Ok(());
-    }
-    let staging = home.join(".staging");
-    disk.remove(&staging)?;
-    disk.link(&staging, target)?;
-    commit(disk, &staging, link)
+    let wanted = Entry::Link(target.into());
+    if disk.entry(link)?.as_ref() == Some(&wanted) { Ok(()) } else { put_entry(disk, home, link, &wanted) }
 }
 
 pub(super) fn ensure_folder(disk: &mut impl Disk, path: &Path, access: Access) -> io::Result<()> {

@@ -2,7 +2,7 @@
 //! whose name does not start with a dot, and of two that declare one pod the last by name wins.
 
 use super::disk::{self, Disk};
-use crate::api::{Found, Order};
+use crate::api::{Blocker, Found, Place};
 use serde::Deserialize;
 use serde_saphyr::{DuplicateKeyPolicy, options::NonFiniteFloatPolicy};
 use std::{io, path::Path};
@@ -18,22 +18,28 @@ struct Identity {
     namespace: Option<String>,
 }
 
-pub(super) fn find(disk: &mut impl Disk, order: &Order, found: &Found) -> io::Result<Option<String>> {
-    let ours = Path::new(&order.manifest_path);
+pub(super) fn find(disk: &mut impl Disk, place: &Place, found: &Found) -> io::Result<Option<Blocker>> {
+    let ours = Path::new(&place.manifest_path);
     let folder = disk::parent(ours);
     for name in disk.list(folder)? {
         let path = folder.join(&name);
         let at_our_path = path == ours;
-        if name.as_os_str().as_encoded_bytes().starts_with(b".") || (at_our_path && *found != Found::Foreign) {
+        if name.as_os_str().as_encoded_bytes().starts_with(b".")
+            || (at_our_path && !matches!(found, Found::Foreign { .. }))
+        {
             continue;
         }
-        let Some(Identity { name, namespace }) = disk.read(&path)?.as_deref().and_then(declared) else { continue };
+        // What cannot be read declares nothing to the kubelet either.
+        let bytes = disk.read(&path).unwrap_or_default();
+        let Some(Identity { name, namespace }) = bytes.as_deref().and_then(declared) else { continue };
         let namespace = namespace.filter(|namespace| !namespace.is_empty());
-        let same_pod = name == order.set && namespace.as_deref().unwrap_or("default") == order.namespace;
+        let same_pod = name == place.set && namespace.as_deref().unwrap_or("default") == place.namespace;
         // Our pod in another file is in the way. So is another pod in our file: adopting that
         // would stop a pod whose health we do not watch.
-        if same_pod != at_our_path {
-            return Ok(Some(path.to_string_lossy().into_owned()));
+        match (same_pod, at_our_path) {
+            (true, false) => return Ok(Some(Blocker::Duplicate(path.to_string_lossy().into_owned()))),
+            (false, true) => return Ok(Some(Blocker::OtherPod)),
+            _ => {}
         }
     }
     Ok(None)

@@ -1,6 +1,6 @@
 //! The real disk.
 
-use super::disk::{Access, Disk};
+use super::disk::{Access, Disk, Entry};
 use std::{
     fs::{self, File, Permissions, TryLockError},
     io::{self, ErrorKind, Read, Write},
@@ -14,7 +14,7 @@ const MAX_FILE_BYTES: u64 = 10 << 20;
 /// A kubelet that misses a new manifest finds it at its next scan, within 20 s.
 const PATIENCE: Duration = Duration::from_secs(45);
 
-pub(super) struct Host {
+pub struct Host {
     pub root: PathBuf,
 }
 
@@ -59,6 +59,18 @@ impl Host {
 }
 
 impl Disk for Host {
+    fn entry(&mut self, path: &Path) -> io::Result<Option<Entry>> {
+        let real = self.real(path);
+        let Some(found) = at("read", path, unless_missing(fs::symlink_metadata(&real)))? else { return Ok(None) };
+        Ok(Some(if found.is_symlink() {
+            Entry::Link(at("read", path, fs::read_link(real))?)
+        } else if found.is_file() && found.len() <= MAX_FILE_BYTES {
+            fs::read(real).map_or(Entry::Other, Entry::File)
+        } else {
+            Entry::Other
+        }))
+    }
+
     fn read(&mut self, path: &Path) -> io::Result<Option<Vec<u8>>> {
         let real = self.real(path);
         if !at("read", path, unless_missing(fs::metadata(&real)))?.is_some_and(|found| found.is_file()) {
@@ -75,10 +87,6 @@ impl Disk for Host {
         let mut names: Vec<PathBuf> = at("list", folder, names.collect())?;
         names.sort();
         Ok(names)
-    }
-
-    fn target(&mut self, link: &Path) -> io::Result<Option<PathBuf>> {
-        at("read", link, unless_missing(fs::read_link(self.real(link))))
     }
 
     fn await_holder(&mut self, lock: &Path) -> io::Result<bool> {

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! /var/lib/static-pod-operator/SET/
-//!   lock, state.json      the fence, and which manifest is ours
+//!   lock, state.json      the fence, which manifest is ours, and what it replaced
 //!   contents/DIGEST/      pod.json and volumes/
 //!   current               a link to the volumes of the installed manifest
 //!   live/VOLUME/          the live volumes
@@ -15,19 +15,25 @@ mod contents;
 mod disk;
 mod duplicates;
 mod fallback;
+mod format_1;
 mod host;
 mod install;
 mod ledger;
 mod live;
 mod pod_logs;
 mod programs;
+mod saved;
+mod watchdog;
 
 #[cfg(test)]
-pub use disk::{Access, Disk};
-#[cfg(test)]
-pub use fallback::{Watch, next_order};
-#[cfg(test)]
-pub use install::{Supplies, carry_out};
+pub use {
+    disk::{Access, Disk, Entry},
+    host::Host,
+    install::{Supplies, carry_out},
+    watchdog::{LastRun, Watchdog},
+};
+
+pub use ledger::FORMAT as LEDGER_FORMAT;
 pub use pod_logs::POD_LOGS;
 pub use programs::{FALLBACK_VARIABLE, LIVE_MOUNT, ORDER_VARIABLE, REVISION_MOUNT, fallback, install};
 

@@ -1,8 +1,12 @@
 //! The installer on a real file system. The simulator interrupts it.
 
-use super::{Supplies, carry_out, host::Host};
+use super::{
+    Disk, Supplies, carry_out,
+    host::Host,
+    ledger::{short, sum},
+};
 use crate::{
-    api::{Content, Fence, Found, Goal, Order, Permit, Report, Survey, Values},
+    api::{Blocker, Contact, Content, Fence, Found, Goal, Order, Permit, Place, Report, Values},
     revision::{Blueprint, Snapshot, Source, SourceKind},
 };
 use serde_json::json;
@@ -12,7 +16,6 @@ use std::{
     path::PathBuf,
 };
 
-const ANYTHING: Permit = Permit { absent: true, ours: true, foreign: true, edited: true, deleted: true };
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\n  namespace: kube-system\n";
 
 struct Machine(tempfile::TempDir);
@@ -32,7 +35,10 @@ impl Machine {
         self.0.path().join("manifests").join(name)
     }
 
+    /// It may write over whatever is there.
     fn carry_out(&self, number: i64, goal: Goal) -> Report {
+        let mut host = Host { root: self.0.path().into() };
+        let theirs = sum(host.entry("/manifests/web.yaml".as_ref()).unwrap().as_ref()).map(|sum| short(&sum));
         let volume = json!({"name": "tls", "secret": {"secretName": "tls", "items": [{"key": "key", "path": "a/key", "mode": 0o400}]}});
         let template = json!({"spec": {"containers": [{"name": "web", "image": "web:1"}], "volumes": [volume]}});
         let inputs = [(
@@ -44,37 +50,45 @@ impl Machine {
             Blueprint::new(Snapshot { set: "web".into(), template, inputs, ..Snapshot::default() }).unwrap();
         let (set, namespace, manifest_path) = ("web".into(), "kube-system".into(), "/manifests/web.yaml".into());
         let order = Order {
-            set,
-            namespace,
-            manifest_path,
+            place: Place { set, namespace, manifest_path },
+            contact: Contact::Known,
             fence: Fence { number, id: format!("id{number}") },
             goal,
-            over: ANYTHING,
-            ..Order::default()
+            over: Permit { absent: true, ours: true, deleted: true, theirs },
+            replaces: None,
+            live: None,
+            fallback: None,
         };
-        carry_out(
-            &mut Host { root: self.0.path().into() },
-            &order,
-            Supplies { revision: Some(&blueprint), ..Supplies::default() },
-        )
+        carry_out(&mut host, &order, Supplies { revision: Some(&blueprint), ..Supplies::default() })
     }
 
     fn install(&self, number: i64) -> Report {
         self.carry_out(
             number,
-            Goal::Install { content: Content { digest: format!("d{number}"), values: Values::new() }, restart: false },
+            Goal::Install {
+                revision: "web-1".into(),
+                content: Content { digest: format!("d{number}"), values: Values::new() },
+                live: None,
+                restart: false,
+            },
         )
     }
 }
 
-fn installed(number: i64) -> Report {
-    Report::Done(Found::Ours { digest: format!("d{number}"), marker: format!("id{number}") }.into())
+/// What was found, and what forbade a write.
+fn seen(report: Report) -> (Found, Option<Blocker>) {
+    let Report::Done(survey) = report else { panic!("{report:?}") };
+    (survey.found, survey.blocker)
+}
+
+fn installed(number: i64) -> (Found, Option<Blocker>) {
+    (Found::Ours { digest: format!("d{number}"), marker: format!("id{number}") }, None)
 }
 
 #[test]
 fn an_install_leaves_private_files_a_stable_path_and_nothing_else_for_the_kubelet() {
     let machine = Machine::new();
-    assert_eq!(machine.install(1), installed(1));
+    assert_eq!(seen(machine.install(1)), installed(1));
     let mode = |path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!(
         [machine.home(""), machine.manifests("web.yaml"), machine.home("current/tls/a/key")].map(mode),
@@ -92,10 +106,10 @@ fn the_same_attempt_again_changes_nothing_and_an_older_one_is_refused() {
     let inodes =
         || [machine.manifests("web.yaml"), machine.home("state.json")].map(|path| fs::metadata(path).unwrap().ino());
     let before = inodes();
-    assert_eq!((machine.install(5), machine.install(4)), (installed(5), Report::Fenced(5)));
+    assert_eq!((seen(machine.install(5)), machine.install(4)), (installed(5), Report::Fenced(5)));
     assert_eq!(inodes(), before);
     fs::remove_file(machine.manifests("web.yaml")).unwrap();
-    assert_eq!(machine.install(5), Report::Done(Found::Deleted.into()));
+    assert_eq!(seen(machine.install(5)), (Found::Deleted, None));
 }
 
 #[test]
@@ -115,8 +129,8 @@ fn a_file_that_declares_the_same_pod_is_found_however_it_was_saved() {
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
         let machine = Machine::new();
         fs::write(machine.manifests("web.yaml.bak"), &bytes).unwrap();
-        let expected = Report::Done(Survey { blocker: Some("/manifests/web.yaml.bak".into()), ..Found::Absent.into() });
-        assert_eq!(machine.install(1), expected, "{}", String::from_utf8_lossy(&bytes));
+        let expected = (Found::Absent, Some(Blocker::Duplicate("/manifests/web.yaml.bak".into())));
+        assert_eq!(seen(machine.install(1)), expected, "{}", String::from_utf8_lossy(&bytes));
     }
 }
 
@@ -124,6 +138,9 @@ fn a_file_that_declares_the_same_pod_is_found_however_it_was_saved() {
 fn files_that_the_kubelet_ignores_or_that_declare_other_pods_are_no_obstacle() {
     let machine = Machine::new();
     fs::create_dir(machine.manifests("folder")).unwrap();
+    for (name, target) in [("loop", "loop"), ("dangling", "nowhere")] {
+        std::os::unix::fs::symlink(target, machine.manifests(name)).unwrap();
+    }
     fs::write(machine.manifests("binary"), [0xff, 0, 0x80]).unwrap();
     for (name, text) in [
         (".web.yaml.swp", POD),
@@ -133,17 +150,14 @@ fn files_that_the_kubelet_ignores_or_that_declare_other_pods_are_no_obstacle() {
     ] {
         fs::write(machine.manifests(name), text).unwrap();
     }
-    assert_eq!(machine.install(1), installed(1));
+    assert_eq!(seen(machine.install(1)), installed(1));
 }
 
 #[test]
 fn another_pod_at_our_path_is_never_adopted() {
     let machine = Machine::new();
     fs::write(machine.manifests("web.yaml"), POD.replace("web", "etcd")).unwrap();
-    assert_eq!(
-        machine.install(1),
-        Report::Done(Survey { blocker: Some("/manifests/web.yaml".into()), ..Found::Foreign.into() })
-    );
+    assert!(matches!(seen(machine.install(1)), (Found::Foreign { .. }, Some(Blocker::OtherPod))));
 }
 
 #[test]
@@ -168,9 +182,9 @@ fn a_state_file_of_format_1_opens_and_a_later_or_damaged_one_stops_the_installer
     let inspect = |state: &str| {
         fs::write(machine.home("state.json"), state).map(|()| machine.carry_out(4, Goal::Inspect)).unwrap()
     };
-    assert_eq!(inspect(&state), installed(3));
+    assert_eq!(seen(inspect(&state)), installed(3));
     assert!(
-        matches!(inspect(&state.replace("\"format\":1", "\"format\":2")), Report::Failed(why) if why.contains("later release"))
+        matches!(inspect(&state.replace("\"format\":1", "\"format\":3")), Report::Failed(why) if why.contains("later release"))
     );
     assert!(matches!(inspect("{"), Report::Failed(why) if why.contains("state.json is damaged")));
 }

@@ -14,7 +14,7 @@ pub use digest::{DigestKey, Revision};
 pub use snapshot::{Inputs, Snapshot};
 pub use values::{Facts, literally};
 pub use volumes::{Source, SourceKind, stand_ins};
-pub use wanted::{sources_to_read, wanted};
+pub use wanted::{live_contents, live_sources, sources_to_read, wanted};
 
 use crate::api::{Cause, Reason};
 use serde_json::Value;

@@ -49,16 +49,20 @@ impl Snapshot {
     pub fn take(set: &StaticPodSet, available: &Inputs) -> Result<Self, Cause> {
         let volumes = volumes::parse(&set.spec.template)?;
         check::check(set, &volumes)?;
+        Self::without_files(set)
+            .filled(volumes.iter().filter(|volume| !set.spec.live_volumes.contains(&volume.name)), available)
+    }
+
+    pub(super) fn without_files(set: &StaticPodSet) -> Self {
         let sorted = |names: &[String]| names.iter().cloned().collect::<BTreeSet<_>>().into_iter().collect();
-        let snapshot = Self {
+        Self {
             set: set.name().into(),
             version: set.spec.version.clone(),
             template: set.spec.template.clone(),
             rendered_volumes: sorted(&set.spec.rendered_volumes),
             live_volumes: sorted(&set.spec.live_volumes),
             inputs: Inputs::new(),
-        };
-        snapshot.filled(volumes.iter().filter(|volume| !set.spec.live_volumes.contains(&volume.name)), available)
+        }
     }
 
     /// Today's content of this revision's live volumes, as the snapshot of a pod that has only those.
@@ -99,6 +103,16 @@ impl Snapshot {
             return Err(Cause::new(Reason::TooLarge, message));
         }
         Ok(self)
+    }
+
+    /// Whether the same keys would give the same files.
+    pub fn is_laid_out_like(&self, other: &Self) -> bool {
+        self.template == other.template && self.rendered_volumes == other.rendered_volumes
+    }
+
+    pub fn lacks_keys_of(&self, other: &Self) -> bool {
+        let has = |source, key| self.inputs.get(source).is_some_and(|keys| keys.contains_key(key));
+        other.inputs.iter().any(|(source, keys)| keys.keys().any(|key| !has(source, key)))
     }
 
     pub fn namespace(&self) -> &str {

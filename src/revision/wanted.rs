@@ -2,7 +2,10 @@
 
 use super::{DigestKey, Inputs, Revision, Snapshot, Source, volumes::sources};
 use crate::api::{Cause, Reason, StaticPodSet, names};
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 /// None for a template that will be refused.
 pub fn sources_to_read(set: &StaticPodSet, pinned: Option<&Revision>) -> BTreeSet<Source> {
@@ -26,13 +29,52 @@ pub fn wanted(
     Ok((revision, live.map(Arc::new)))
 }
 
+/// The revisions that nodes run, by name. The set's own template stands in for one that has no Secret.
+fn in_use(set: &StaticPodSet, stored: &BTreeMap<String, Arc<Revision>>) -> BTreeMap<String, Snapshot> {
+    let layout = |of: &Snapshot| Snapshot {
+        inputs: Inputs::new(),
+        template: of.template.clone(),
+        live_volumes: of.live_volumes.clone(),
+        rendered_volumes: of.rendered_volumes.clone(),
+        set: of.set.clone(),
+        version: None,
+    };
+    let each = set.known().entries_in_use().filter_map(|entry| match entry.stored() {
+        Some(name) => stored
+            .get(name)
+            .filter(|it| !it.snapshot().live_volumes.is_empty())
+            .map(|it| (name.clone(), layout(it.snapshot()))),
+        None => Some((entry.name.clone(), Snapshot::without_files(set))),
+    });
+    each.filter(|(_, snapshot)| names::is_dns_label(snapshot.namespace())).collect()
+}
+
+/// What the live volumes of the revisions in use are made of.
+pub fn live_sources(set: &StaticPodSet, stored: &BTreeMap<String, Arc<Revision>>) -> BTreeSet<Source> {
+    let of = |snapshot: Snapshot| sources(&snapshot.template, |name| snapshot.live_volumes.contains(name));
+    in_use(set, stored).into_values().flat_map(of).flatten().collect()
+}
+
+/// Today's content of those volumes, by the revision's name. A revision whose inputs are missing has none.
+pub fn live_contents(
+    set: &StaticPodSet,
+    stored: &BTreeMap<String, Arc<Revision>>,
+    available: &Inputs,
+    key: &DigestKey,
+) -> BTreeMap<String, Arc<Revision>> {
+    let today = |(name, snapshot): (String, Snapshot)| {
+        Some((name, Arc::new(Revision::new(snapshot.live(available).ok()??, key).ok()?)))
+    };
+    in_use(set, stored).into_iter().filter_map(today).collect()
+}
+
 fn of_template(set: &StaticPodSet, available: &Inputs, key: &DigestKey) -> Result<Arc<Revision>, Cause> {
     let revision = Snapshot::take(set, available).and_then(|snapshot| Revision::new(snapshot, key)).map(Arc::new);
     match &set.spec.pinned_revision {
         // A re-created set has no history, but may be pinned to what its template gives.
         Some(pin) if !revision.as_ref().is_ok_and(|revision| revision.name == *pin) => {
             let message = format!(
-                "spec.pinnedRevision: {pin} is not stored; choose a name from status.revisions, or remove the field"
+                "spec.pinnedRevision: {pin} is not stored; choose a stored one from status.revisions, or remove the field"
             );
             Err(Cause::new(Reason::RevisionNotFound, message))
         }

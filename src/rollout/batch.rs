@@ -1,7 +1,7 @@
 //! Status is one object, so a write for each node's news would cost the square of the nodes. A plan
 //! that waits is as safe as a slow operator: nothing is claimed or done until it is stored.
 
-use crate::api::{Attempt, NodeStatus, Phase, Status};
+use crate::api::{NodeStatus, Seen, State, Status};
 use std::{collections::BTreeMap, time::Duration};
 
 const PER_SET: Duration = Duration::from_secs(1);
@@ -10,12 +10,12 @@ const PER_NODE: Duration = Duration::from_millis(3);
 const MANY: usize = 10;
 
 /// How long `next` may wait for more news. It waits no longer once nine in ten of the nodes at work
-/// have some, because each write that claims nodes also costs a live read of them all.
+/// have some, because each write that claims nodes also costs a fresh read of them all.
 pub fn linger(stored: &Status, next: &Status) -> Duration {
-    let is_at_work = |node: &&NodeStatus| node.attempt.is_some() || node.errands().next().is_some();
+    let is_at_work = |node: &&NodeStatus| node.state.change().is_some() || node.puller().is_some();
     let before: BTreeMap<_, _> = stored.nodes.iter().filter(is_at_work).map(|node| (&node.uid, node)).collect();
     let has_news = |node: &&NodeStatus| {
-        let is_minor = is_starting(node) && (node.seen.is_none() || before.len() >= MANY);
+        let is_minor = is_starting(node) && (node.seen == Seen::Awaited || before.len() >= MANY);
         before.get(&node.uid).is_some_and(|was| was != node) && !is_minor
     };
     let edition = |status: &Status| (status.observed_generation, status.latest_revision);
@@ -28,7 +28,7 @@ pub fn linger(stored: &Status, next: &Status) -> Duration {
 
 /// That frees no budget, and starts no clock that a rollout waits for.
 fn is_starting(node: &NodeStatus) -> bool {
-    matches!(node.attempt, Some(Attempt { phase: Phase::Verifying { steady: None, failed: false, .. }, .. }))
+    matches!(node.state, State::Changing(_)) && node.state.trial().is_some_and(|trial| trial.steady.is_none())
 }
 
 /// The pause between two passes. Each looks at every node, and a fleet has news all the time.
@@ -41,11 +41,11 @@ mod tests {
     use super::*;
     use serde_json::{Value, json};
 
-    /// A thousand nodes, of which the first have these attempts.
-    fn fleet(attempts: &[(usize, &Value)]) -> Status {
-        let mut attempts = attempts.iter().flat_map(|(count, attempt)| std::iter::repeat_n(*attempt, *count));
+    /// A thousand nodes, of which the first have these states.
+    fn fleet(states: &[(usize, &Value)]) -> Status {
+        let mut states = states.iter().flat_map(|(count, attempt)| std::iter::repeat_n(*attempt, *count));
         let nodes: Vec<_> =
-            (0..1000).map(|uid| json!({"name": "", "uid": uid.to_string(), "attempt": attempts.next()})).collect();
+            (0..1000).map(|uid| json!({"name": "", "uid": uid.to_string(), "state": states.next().unwrap_or(&json!("Settled")), "seen": "Awaited"})).collect();
         serde_json::from_value(json!({"nodes": nodes})).unwrap()
     }
 
@@ -53,9 +53,9 @@ mod tests {
     fn a_write_waits_until_most_of_the_nodes_at_work_have_news_that_counts() {
         let time = "2020-01-01T00:00:00Z";
         let installing =
-            &json!({"phase": "Installing", "task": "Replace", "number": 1, "id": "", "tries": 1, "launched": time});
-        let starting = &json!({"phase": "Verifying", "since": time});
-        let (stored, done) = (fleet(&[(100, installing)]), &Value::Null);
+            &json!({"Changing": {"step": {"Install": {"task": "Replace", "number": 1, "id": "", "tries": 1}}}});
+        let starting = &json!({"Changing": {"step": {"Verify": {"since": time}}}});
+        let (stored, done) = (fleet(&[(100, installing)]), &json!("Settled"));
         let waits = |next: &[(usize, &Value)]| linger(&stored, &fleet(next)).as_millis();
 
         assert_eq!(waits(&[(100, installing)]), 0);
@@ -65,7 +65,7 @@ mod tests {
         for (count, wait) in [(9, 0), (10, 4000)] {
             let mut shown = fleet(&[(count, starting)]);
             assert_eq!(linger(&fleet(&[(count, installing)]), &shown).as_millis(), 4000);
-            shown.nodes.iter_mut().for_each(|node| node.seen = Some("hash".into()));
+            shown.nodes.iter_mut().for_each(|node| node.seen = Seen::Pod("hash".into()));
             assert_eq!(linger(&fleet(&[(count, installing)]), &shown).as_millis(), wait);
         }
         assert_eq!(linger(&stored, &Status { observed_generation: 2, ..stored.clone() }), Duration::ZERO);

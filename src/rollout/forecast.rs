@@ -1,7 +1,7 @@
 //! What a rollout would do: the planner, run again and again on nodes where every change works at once.
 
 use super::{Action, Cluster, Mirror, Observation, Worker, WorkerState, plan};
-use crate::api::{ConditionType, Found, Goal, Manifest, NodeStatus, Order, Report, Survey, Time, seconds};
+use crate::api::{ConditionType, Deployed, Found, Goal, Manifest, NodeStatus, Order, Origin, Survey, Time, seconds};
 use serde::Serialize;
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -50,7 +50,7 @@ pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
                         step.insert(node.clone(), effect);
                         show(&mut cluster, node, &disk.found, effect, now);
                     }
-                    (pod, WorkerState::Reported(Report::Done(disk.clone())))
+                    (pod, WorkerState::Reported(disk.clone().into()))
                 }
                 Action::Pull { pod, .. } => (pod, WorkerState::Pulled),
                 Action::DeleteWorker { pod } => {
@@ -76,27 +76,29 @@ pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
 }
 
 fn as_recorded(node: &NodeStatus) -> Option<Survey> {
+    let on_trial =
+        node.state.change().filter(|_| node.state.installer().is_none()).and_then(|change| change.to.clone());
+    let has = on_trial.or(node.proven());
+    let sum = || Some(node.theirs.as_ref()?.manifest.sum()?.to_owned());
     let found = match &node.manifest {
         Manifest::Unknown => return None,
         Manifest::Absent => Found::Absent,
-        Manifest::Foreign => Found::Foreign,
-        Manifest::Edited => Found::Edited,
+        Manifest::Foreign => Found::Foreign { sum: sum()? },
+        Manifest::Edited => Found::Edited { sum: sum()? },
         Manifest::Deleted => Found::Deleted,
         Manifest::Ours(marker) => {
-            let on_trial = node.attempt.as_ref().filter(|_| node.errands().next().is_none());
-            let digest = on_trial.and_then(|attempt| attempt.digest.clone()).or(node.digest.clone())?;
-            Found::Ours { digest, marker: marker.clone() }
+            Found::Ours { digest: has.as_ref()?.manifest.digest()?.into(), marker: marker.clone() }
         }
     };
-    let blocker = node.blocker.as_ref().map(|blocker| blocker.file.clone());
-    Some(Survey { blocker, live: node.live.clone(), ..found.into() })
+    let blocker = node.blocked.clone();
+    Some(Survey { blocker, live: has.and_then(|has| has.live), ..found.into() })
 }
 
 fn as_shown(mirror: Option<&Arc<Mirror>>) -> Survey {
-    match mirror.map(|mirror| mirror.digest.clone().zip(mirror.marker.clone())) {
+    match mirror.map(|mirror| (mirror.digest.clone().zip(mirror.marker.clone()), mirror.hash.clone())) {
         None => Found::Absent,
-        Some(None) => Found::Foreign,
-        Some(Some((digest, marker))) => Found::Ours { digest, marker },
+        Some((None, sum)) => Found::Foreign { sum },
+        Some((Some((digest, marker)), _)) => Found::Ours { digest, marker },
     }
     .into()
 }
@@ -105,10 +107,10 @@ fn obey(order: &Order, disk: &mut Survey) -> Option<Effect> {
     if disk.blocker.is_some() || !order.over.covers(&disk.found) {
         return None;
     }
-    let live = order.live.as_ref().map(|content| content.digest.clone());
-    let (digest, restart) = match &order.goal {
-        Goal::Install { content, restart } => (&content.digest, *restart),
-        Goal::Restore { digest } => (digest, false),
+    let live = order.live.as_ref().map(|content| content.digest.clone()).or(disk.live.clone());
+    let (to, restart) = match &order.goal {
+        Goal::Install { content, restart, .. } => (Deployed::ours(&content.digest, live), *restart),
+        Goal::Restore { to, restart } => (to.clone(), *restart),
         Goal::Remove => {
             disk.found = Found::Absent;
             return Some(Effect::Stop);
@@ -119,13 +121,16 @@ fn obey(order: &Order, disk: &mut Survey) -> Option<Effect> {
         }
         _ => return None,
     };
-    disk.live = disk.live.take().or(live);
-    let effect = match &disk.found {
-        Found::Ours { digest: has, .. } if has == digest && !restart => return None,
-        Found::Absent | Found::Deleted => Effect::Start,
-        _ => Effect::Restart,
+    let effect = match disk.found.origin() {
+        Some(has) if has == to.manifest && !restart => return None,
+        Some(_) => Effect::Restart,
+        None => Effect::Start,
     };
-    disk.found = Found::Ours { digest: digest.clone(), marker: order.fence.id.clone() };
+    disk.live = to.live;
+    disk.found = match to.manifest {
+        Origin::Ours(digest) => Found::Ours { digest, marker: order.fence.id.clone() },
+        Origin::Saved(sum) => Found::Edited { sum },
+    };
     Some(effect)
 }
 

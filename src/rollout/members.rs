@@ -1,12 +1,13 @@
 //! Joins each node's record to its Node and its mirror pod, and says what can be told from them.
 
-use super::{MAX_NODES, Mirror, Node, live::Files, pass::Pass};
-use crate::{
-    api::{
-        Attempt, Cause, Content, Errand, Manifest, NodeStatus, OnFailure, Phase, Reason, Removal, Spec, Task, Time,
-        UnavailableNodes, names,
-    },
-    revision::Revision,
+use super::{
+    Mirror, Node, Observation,
+    room::MAX_NODES,
+    scene::Scene,
+    target::{Files, Target},
+};
+use crate::api::{
+    Cause, Deployed, Manifest, NodeStatus, OnFailure, Reason, Removal, Seen, Spec, Time, UnavailableNodes, Wait, names,
 };
 use kube::core::SelectorExt;
 use std::{
@@ -26,53 +27,46 @@ pub(super) enum Role {
     Skipped,
 }
 
-/// One revision, as one node would get it.
-#[derive(Clone)]
-pub(super) struct Target<'a> {
-    pub number: u32,
-    pub revision: &'a Revision,
-    pub content: Content,
-}
-
 pub(super) struct Member<'a> {
     pub node: &'a Node,
     pub mirror: Option<&'a Mirror>,
     pub role: Role,
-    pub state: NodeStatus,
+    pub record: NodeStatus,
+    /// Another node's mirror pod has the name of this one's.
+    pub collision: Option<Cause>,
     /// The latest revision, if there is one and it can be rendered for this node.
     pub latest: Option<Target<'a>>,
-    /// What its live volumes should hold.
-    pub live: Option<Files<'a>>,
+    /// Why it cannot.
+    pub unrenderable: Option<Cause>,
+    /// The live content that is new to the manifest in place.
+    pub new_live: Option<Files<'a>>,
     /// A canary leaves this node on the stable revision.
     pub withheld: bool,
-    /// Why this node cannot have what it should, as found in this pass.
-    pub obstacle: Option<Cause>,
+    /// What it waits for, as the gate and the machine have said in this plan.
+    pub waits: Vec<Wait>,
 }
 
-pub(super) fn gather<'a>(pass: &mut Pass<'a>) -> Vec<Member<'a>> {
-    let (spec, cluster) = (pass.spec, pass.seen.cluster);
-    let mut records: BTreeMap<_, _> =
-        std::mem::take(&mut pass.status.nodes).into_iter().map(|record| (record.uid.clone(), record)).collect();
-    // With no usable selector the set keeps the nodes that it has.
-    let selected = select(pass).map_err(|cause| pass.refusal = Some(cause)).ok();
+/// With no usable selector the set keeps the nodes that it has, and this says why.
+pub(super) fn gather<'a>(seen: &Observation<'a>, records: Vec<NodeStatus>) -> (Vec<Member<'a>>, Option<Cause>) {
+    let (spec, cluster, deleting) = (&seen.set.spec, seen.cluster, seen.set.metadata.deletion_timestamp.is_some());
+    let mut records: BTreeMap<_, _> = records.into_iter().map(|record| (record.uid.clone(), record)).collect();
+    let selected = select(seen);
     let skipped: BTreeSet<_> = spec.strategy.skip_nodes.iter().collect();
+    let removal = if deleting { spec.removal_policy.when_deleted } else { spec.removal_policy.when_deselected };
 
-    let mut members = Vec::new();
+    let mut members = Vec::with_capacity(records.len());
     for node in &cluster.nodes {
         let name = &node.facts.name;
         let record = records.remove(&node.uid);
-        let wanted =
-            !pass.is_deleting() && selected.as_ref().map_or(record.is_some(), |selected| selected.contains(&node.uid));
+        let wanted = !deleting && selected.as_ref().map_or(record.is_some(), |selected| selected.contains(&node.uid));
         let fresh = || NodeStatus { name: name.clone(), uid: node.uid.clone(), ..NodeStatus::default() };
-        let Some(state) = record.or_else(|| wanted.then(fresh)) else { continue };
-        let claimed = state.attempt.as_ref().is_some_and(|attempt| attempt.claimed);
+        let Some(record) = record.or_else(|| wanted.then(fresh)) else { continue };
+        let claimed = record.state.claim().is_some();
         let away = node.not_ready.is_some() || node.cordoned;
-        let removal =
-            if pass.is_deleting() { spec.removal_policy.when_deleted } else { spec.removal_policy.when_deselected };
         let role = match (skipped.contains(name), wanted) {
             (true, false) if !claimed => continue,
             (true, _) => Role::Skipped,
-            (false, false) if removal == Removal::Retain || pass.is_deleting() => Role::Leaving(removal),
+            (false, false) if removal == Removal::Retain || deleting => Role::Leaving(removal),
             _ if away && !claimed && spec.strategy.unavailable_nodes == UnavailableNodes::Defer => Role::Deferred,
             (false, false) => Role::Leaving(removal),
             (false, true) => Role::Selected,
@@ -81,22 +75,34 @@ pub(super) fn gather<'a>(pass: &mut Pass<'a>) -> Vec<Member<'a>> {
         // The mirror pod of a replaced node outlives it for a while.
         let mirror =
             named.filter(|mirror| mirror.node == *name && mirror.node_uid.as_ref().is_none_or(|uid| *uid == node.uid));
-        let obstacle = named.filter(|mirror| mirror.node != *name).map(|other| {
+        let collision = named.filter(|mirror| mirror.node != *name).map(|other| {
             let message = format!(
                 "the name {} belongs to a mirror pod on node {}; rename the set, or give it another namespace",
-                names::mirror_pod(pass.seen.set.name(), name),
+                names::mirror_pod(seen.set.name(), name),
                 other.node
             );
             Cause::new(Reason::NameCollision, message)
         });
-        members.push(Member { node, mirror, role, state, latest: None, live: None, withheld: false, obstacle });
+        let (latest, unrenderable, new_live, waits) = Default::default();
+        members.push(Member {
+            node,
+            mirror,
+            role,
+            record,
+            collision,
+            latest,
+            unrenderable,
+            new_live,
+            withheld: false,
+            waits,
+        });
     }
-    members
+    (members, selected.err())
 }
 
-fn select<'a>(pass: &Pass<'a>) -> Result<BTreeSet<&'a String>, Cause> {
-    let selector = pass.spec.selector()?;
-    let nodes = pass.seen.cluster.nodes.iter();
+fn select<'a>(seen: &Observation<'a>) -> Result<BTreeSet<&'a String>, Cause> {
+    let selector = seen.set.spec.selector()?;
+    let nodes = seen.cluster.nodes.iter();
     let selected: BTreeSet<_> =
         nodes.filter(|node| selector.matches(&node.facts.labels)).map(|node| &node.uid).collect();
     if selected.len() > MAX_NODES {
@@ -104,6 +110,11 @@ fn select<'a>(pass: &Pass<'a>) -> Result<BTreeSet<&'a String>, Cause> {
         return Err(Cause::new(Reason::TooLarge, message));
     }
     Ok(selected)
+}
+
+/// The latest revision has failed on a node.
+pub(super) fn is_halted(members: &[Member]) -> bool {
+    members.iter().any(|member| member.role != Role::Skipped && member.record.failure.is_some())
 }
 
 impl<'a> Member<'a> {
@@ -120,69 +131,40 @@ impl<'a> Member<'a> {
         matches!(self.role, Role::Selected | Role::Leaving(_))
     }
 
-    pub fn target(&self, pass: &Pass<'a>, number: u32) -> Option<Result<Target<'a>, Cause>> {
-        let revision = pass.revision(number)?;
-        Some(revision.content_for(&self.node.facts).map(|content| Target { number, revision, content }))
+    /// What the node has or is getting.
+    pub fn deployed(&self) -> Option<Deployed> {
+        self.record.state.change().and_then(|change| change.to.clone()).or_else(|| self.record.proven())
     }
 
-    pub fn phase(&self) -> Option<&Phase> {
-        self.state.attempt.as_ref().map(|attempt| &attempt.phase)
+    /// The same, unless someone has replaced or deleted that.
+    pub fn in_place(&self) -> Option<Deployed> {
+        self.deployed().filter(|_| self.has_our_manifest())
     }
 
-    pub fn installing(&self) -> Option<(Task, &Errand)> {
-        match self.phase()? {
-            Phase::Installing { task, errand, .. } => Some((*task, errand)),
-            Phase::Verifying { .. } => None,
-        }
+    pub fn has_our_manifest(&self) -> bool {
+        matches!(self.record.manifest, Manifest::Ours(_))
     }
 
-    pub fn is_on_live_trial(&self) -> bool {
-        self.state.attempt.as_ref().is_some_and(|attempt| attempt.live.is_some())
+    pub fn is_drifted(&self) -> bool {
+        matches!(self.record.manifest, Manifest::Edited | Manifest::Deleted)
     }
 
-    /// A node with no live files gets them with the revision that mounts them.
-    pub fn live_is_behind(&self) -> bool {
-        self.state.live.as_ref().zip(self.live.as_ref()).is_some_and(|(has, wanted)| *has != wanted.content.digest)
-    }
-
-    /// When the local fallback may undo the change, if it awaits a confirmation.
-    pub fn fallback(&self) -> Option<Time> {
-        self.state.attempt.as_ref()?.fallback
-    }
-
-    /// A Ready pod is not enough: an installer must first disarm the fallback, or check the file.
-    pub fn needs_confirming(&self) -> bool {
-        self.state.attempt.as_ref().is_some_and(|attempt| attempt.unwitnessed || attempt.fallback.is_some())
-    }
-
-    /// Something is under way here that has not yet run out of time.
-    pub fn is_busy(&self) -> bool {
-        self.state.attempt.is_some() && !self.state.trial_failed()
-    }
-
-    /// Its record is several times the size of a settled node's.
-    pub fn takes_room(&self) -> bool {
-        self.state.attempt.is_some() || self.state.blocker.is_some()
-    }
-
-    /// The content that the node has or is getting.
-    pub fn digest(&self) -> Option<&str> {
-        self.state.attempt.as_ref().and_then(|attempt| attempt.digest.as_deref()).or(self.state.digest.as_deref())
+    pub fn is_getting_the_latest(&self) -> bool {
+        self.latest.as_ref().is_some_and(|latest| self.record.content() == Some(latest.digest()))
     }
 
     /// It ran the latest revision well, and is not being moved off it.
     pub fn has_latest(&self) -> bool {
-        let wanted = self.latest.as_ref().map(|latest| latest.content.digest.as_str());
-        wanted.is_some() && self.state.digest.as_deref() == wanted && self.digest() == wanted
+        self.is_getting_the_latest() && self.record.origin() == self.record.digest.as_ref()
     }
 
     /// The mirror pod, if it is of the manifest that is on disk. An outgoing one stays Ready.
     pub fn current_mirror(&self) -> Option<&'a Mirror> {
-        self.mirror.filter(|mirror| match &self.state.manifest {
-            Manifest::Ours(marker) => mirror.marker.as_ref() == Some(marker),
-            Manifest::Foreign if matches!(self.phase(), Some(Phase::Verifying { .. })) => mirror.marker.is_none(),
-            Manifest::Foreign | Manifest::Edited => self.state.seen.as_ref() == Some(&mirror.hash),
-            Manifest::Unknown | Manifest::Absent | Manifest::Deleted => false,
+        self.mirror.filter(|mirror| match (&self.record.manifest, &self.record.seen) {
+            (Manifest::Ours(marker), _) => mirror.marker.as_ref() == Some(marker),
+            (Manifest::Foreign | Manifest::Edited, Seen::After(marker)) => mirror.marker.as_ref() != Some(marker),
+            (Manifest::Foreign | Manifest::Edited, Seen::Pod(hash)) => *hash == mirror.hash,
+            _ => false,
         })
     }
 
@@ -191,58 +173,70 @@ impl<'a> Member<'a> {
         self.mirror.is_none_or(|shown| (shown.hash == hash) == self.current_mirror().is_some())
     }
 
+    pub fn shown(&self) -> Seen {
+        self.mirror.map_or(Seen::NoPod, |mirror| Seen::Pod(mirror.hash.clone()))
+    }
+
     /// The kubelet shows something else than when the manifest was last known.
     pub fn mirror_changed(&self) -> bool {
-        self.state.seen.as_ref() != self.mirror.map(|mirror| &mirror.hash)
+        match (&self.record.seen, self.mirror) {
+            (Seen::Awaited | Seen::After(_), _) | (Seen::NoPod, None) => false,
+            (Seen::Pod(hash), Some(mirror)) => *hash != mirror.hash,
+            _ => true,
+        }
+    }
+
+    /// The pod of a node on which nothing is under way, and that holds no surprise.
+    pub fn resting_pod(&self) -> Option<&'a Mirror> {
+        let is_at_rest = self.node_is_ready() && self.record.state.change().is_none() && !self.mirror_changed();
+        self.current_mirror().filter(|_| is_at_rest)
     }
 
     pub fn is_serving(&self) -> bool {
-        self.node_is_ready()
-            && self.state.attempt.is_none()
-            && !self.mirror_changed()
-            && self.current_mirror().is_some_and(|mirror| mirror.ready)
+        self.resting_pod().is_some_and(|mirror| mirror.ready)
     }
 
-    /// Updating it costs nothing. A missing mirror pod is no such knowledge.
-    pub fn is_known_down(&self, pass: &Pass) -> bool {
-        let unready = self.current_mirror().filter(|mirror| self.node_is_ready() && !mirror.ready);
-        unready.is_some_and(|mirror| pass.reached(mirror.since.max(self.in_sight_since(pass)) + KNOWN_DOWN_AFTER))
+    /// From then on, updating it costs nothing. A missing mirror pod is no such knowledge.
+    pub fn known_down_at(&self, scene: &Scene) -> Option<Time> {
+        let unready = self.current_mirror().filter(|mirror| self.node_is_ready() && !mirror.ready)?;
+        Some(unready.since.max(self.in_sight_since(scene)) + KNOWN_DOWN_AFTER)
+    }
+
+    pub fn is_known_down(&self, scene: &Scene) -> bool {
+        self.known_down_at(scene).is_some_and(|time| time <= scene.now)
     }
 
     /// Since when we have had the API, and the API has had the node. Earlier time is held against nobody.
-    pub fn in_sight_since(&self, pass: &Pass) -> Time {
-        self.node.since.max(pass.seen.watching_since)
+    pub fn in_sight_since(&self, scene: &Scene) -> Time {
+        self.node.since.max(scene.seen.watching_since)
     }
 
-    pub fn can_roll_back(&self, spec: &Spec) -> bool {
-        self.state.trial_failed()
-            && spec.strategy.on_failure == OnFailure::Rollback
-            && self.state.digest.is_some()
-            && self.digest() != self.state.digest.as_deref()
+    /// Its change has failed, and is to be undone. Live volumes go back under any policy.
+    pub fn goes_back(&self, spec: &Spec) -> bool {
+        let Some(change) = self.record.state.change().filter(|_| self.record.is_left_failed()) else { return false };
+        change.way_back().is_some() && (change.is_live() || spec.strategy.on_failure == OnFailure::Rollback)
     }
 
     pub fn may_overwrite(&self, spec: &Spec) -> bool {
-        spec.repairs_drift() || self.state.overwrite
+        spec.repairs_drift() || self.record.overwrite
     }
 
-    pub fn is_drifted(&self) -> bool {
-        matches!(self.state.manifest, Manifest::Edited | Manifest::Deleted)
+    /// It is leaving, and has a manifest that is ours to remove, or may have.
+    pub fn has_a_pod_to_remove(&self, spec: &Spec) -> bool {
+        let is_ours = match self.record.manifest {
+            Manifest::Absent | Manifest::Foreign => false,
+            Manifest::Edited => self.may_overwrite(spec),
+            Manifest::Unknown | Manifest::Deleted | Manifest::Ours(_) => true,
+        };
+        self.role == Role::Leaving(Removal::Remove) && is_ours
     }
 
     /// The set has nothing more to do with this node.
     pub fn is_released(&self, spec: &Spec) -> bool {
-        match (self.role, &self.state.attempt) {
-            (Role::Selected | Role::Deferred | Role::Skipped, _) => false,
-            (Role::Leaving(Removal::Retain), None | Some(Attempt { claimed: false, .. })) => true,
-            (Role::Leaving(removal), Some(_)) => {
-                let stays = removal == Removal::Retain || self.state.manifest == Manifest::Foreign;
-                stays && self.state.trial_failed() && !self.can_roll_back(spec)
-            }
-            (Role::Leaving(Removal::Remove), None) => match self.state.manifest {
-                Manifest::Absent | Manifest::Foreign => true,
-                Manifest::Edited => !self.may_overwrite(spec),
-                Manifest::Unknown | Manifest::Deleted | Manifest::Ours(_) => false,
-            },
-        }
+        let (Role::Leaving(removal), state) = (self.role, &self.record.state) else { return false };
+        // A failure on probation learns of its way back only at the next look.
+        let has_ended = self.record.is_left_failed() && !self.goes_back(spec) && self.record.seen != Seen::Outdated;
+        let claims_nothing = removal == Removal::Retain && state.claim().is_none() && !self.goes_back(spec);
+        !self.has_a_pod_to_remove(spec) && (state.change().is_none() || has_ended || claims_nothing)
     }
 }

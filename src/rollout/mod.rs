@@ -1,31 +1,36 @@
 //! The planner: an observation and the time in, the next status and the actions out. It does no
 //! I/O, and remembers nothing that is not in status.
 //!
-//! One pass runs these steps in order, each in the file of its name:
-//! `members`, `revisions` (with `live`), `progress` (with `verdict`), `requests`, `aim`, `schedule`
-//! (with `budget`, `group` and `errand`), `problems` and `outcome` (with `guards`). `forecast` runs many,
-//! and `batch` says how soon a plan is worth storing.
+//! | Module | Answers |
+//! |---|---|
+//! | `members`, `revisions`, `live`, `requests` | Which nodes, revisions and requests are there? |
+//! | `machine` | What has happened on this node, and what state is it in now? |
+//! | `desired` | What should this node have? |
+//! | `gates` | May it get that now? |
+//! | `schedule` | Which installers does that take? |
+//! | `report` | What do we say? |
+//!
+//! `forecast` runs many plans, and `batch` says how soon one is worth storing.
 
-mod aim;
 mod batch;
-mod budget;
-mod errand;
+mod canary;
+mod desired;
+mod effects;
 mod forecast;
-mod group;
-mod guards;
+mod gates;
+mod jobs;
 mod live;
+mod machine;
 mod members;
 mod observation;
-mod orders;
-mod outcome;
-mod pass;
 mod plan;
-mod problems;
-mod progress;
+mod report;
 mod requests;
 mod revisions;
+mod room;
+mod scene;
 mod schedule;
-mod verdict;
+mod target;
 
 pub use batch::{linger, rest};
 pub use forecast::{Effect, Forecast, forecast};
@@ -34,23 +39,20 @@ pub use plan::*;
 
 use crate::api::Time;
 
-/// Status is one object, which etcd bounds. These keep it under 1.25 MiB.
-const MAX_NODES: usize = 5000;
-const MAX_ATTEMPTS: usize = 500;
-const MAX_PULLS: usize = 100;
-const MAX_CAUSES: usize = 20;
-
 pub fn plan(seen: &Observation, now: Time) -> Plan {
-    let mut pass = pass::Pass::new(seen, now);
-    let mut members = members::gather(&mut pass);
-    revisions::advance(&mut pass, &mut members);
-    for member in &mut members {
-        progress::advance(&mut pass, member);
-    }
-    requests::accept(&mut pass, &mut members);
-    let rollout = aim::aim(&mut pass, &mut members);
-    let budget_is_spent = schedule::schedule(&mut pass, &rollout, &mut members);
-    members.retain(|member| !member.is_released(pass.spec));
-    problems::record(&mut pass, &mut members, budget_is_spent);
-    outcome::conclude(pass, &rollout, members, budget_is_spent)
+    let (mut scene, records) = scene::Scene::new(seen, now);
+    let mut effects = effects::Effects::default();
+    let (mut members, refusal) = members::gather(seen, records);
+    scene.status.refusal = refusal.or(scene.status.refusal.take());
+    revisions::follow_the_spec(&mut scene, &mut members, &mut effects);
+
+    let mut members = machine::step_all(&scene, members, &mut effects);
+    revisions::take_in(&mut scene.status, std::mem::take(&mut effects.findings));
+    members.iter_mut().for_each(|member| target::renumber(&scene, member));
+    requests::accept(&mut scene, &mut members, &mut effects);
+    canary::choose(&scene, &mut members);
+
+    schedule::schedule(&mut scene, &mut members, &mut effects);
+    members.retain(|member| !member.is_released(scene.spec));
+    report::conclude(scene, members, effects)
 }

@@ -1,7 +1,7 @@
 //! What the planner is told about the world.
 
 use crate::{
-    api::{Cause, Input, Report, StaticPodSet, Time},
+    api::{Cause, Input, Problem, Report, StaticPodSet, Time},
     revision::{Facts, Revision},
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -11,8 +11,8 @@ pub struct Observation<'a> {
     pub set: &'a StaticPodSet,
     /// The revision that the spec asks for, once it has passed every check.
     pub wanted: Result<Arc<Revision>, Cause>,
-    /// The content of its live volumes, if it has any.
-    pub live: Option<Arc<Revision>>,
+    /// Today's content of the live volumes, by the name of each revision that is wanted or in use.
+    pub live: BTreeMap<String, Arc<Revision>>,
     pub inputs: Vec<Input>,
     pub warnings: Vec<String>,
     /// The revisions that could be read, by name. It includes `wanted` and `live`.
@@ -22,6 +22,8 @@ pub struct Observation<'a> {
     pub peers: &'a [Peer],
     /// Why the API refused to create a worker, by the worker's name.
     pub denied: &'a BTreeMap<String, String>,
+    /// The other writes that it refuses.
+    pub refused_writes: Vec<Problem>,
     /// The start of our unbroken contact with the API. Earlier time is held against nobody.
     pub watching_since: Time,
     /// Random, for the IDs of new attempts.
@@ -42,9 +44,14 @@ pub struct Cluster {
     pub mirrors: BTreeMap<String, Arc<Mirror>>,
     /// The installers and pullers that carry the set's name, by their own.
     pub workers: BTreeMap<String, Arc<Worker>>,
+    /// The namespace's other static pods, on each node whose pod is down on probation.
+    pub neighbours: BTreeMap<String, Neighbours>,
     /// The kubelet's last warning about the pod, by node. It is fetched only to explain a failure.
     pub remarks: BTreeMap<String, Remark>,
 }
+
+/// By their names.
+pub type Neighbours = BTreeMap<String, Arc<Mirror>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Remark {
@@ -77,6 +84,11 @@ pub struct Mirror {
     /// When its readiness last changed.
     pub since: Time,
     pub restarts: u32,
+    pub created: Time,
+    /// When a container last started.
+    pub started: Time,
+    /// When one last ended, unless that was its node going down.
+    pub crashed: Option<Time>,
     /// The kubelet's admission turned a pod of this name away. It makes no mirror for such a pod,
     /// and puts the news on the outgoing one.
     pub refused: bool,

@@ -11,8 +11,8 @@ pub struct Plan {
     pub guards: Option<Guards>,
     /// The next time at which the same observation would give another plan.
     pub wake: Option<Time>,
-    /// A stale cache could make this plan harmful. It counts only if made from a live read.
-    pub needs_live_view: bool,
+    /// A stale cache could make this plan harmful. It counts only if made from a fresh read.
+    pub needs_a_fresh_read: bool,
     /// A set that is being deleted has nothing left to wait for.
     pub released: bool,
 }

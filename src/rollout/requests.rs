@@ -1,11 +1,12 @@
 //! Requests: annotations of the form `TOKEN` or `TOKEN@NODE,NODE`, which status echoes when done.
 
 use super::{
+    effects::Effects,
     members::{Member, Role},
-    pass::Pass,
+    scene::Scene,
 };
 use crate::api::{
-    Attempt, Phase, Request, Status, Time,
+    NodeStatus, Request, Seen, Status, Time,
     names::{self, MAX_REQUEST_BYTES},
     one_line,
 };
@@ -22,13 +23,13 @@ fn kinds() -> [(Kind, &'static str); 3] {
     [(Kind::Restart, restart), (Kind::Retry, retry), (Kind::Overwrite, overwrite)]
 }
 
-pub(super) fn accept(pass: &mut Pass, members: &mut [Member]) {
-    let annotations = pass.seen.set.metadata.annotations.as_ref();
+pub(super) fn accept(scene: &mut Scene, members: &mut [Member], effects: &mut Effects) {
+    let (annotations, status) = (scene.seen.set.metadata.annotations.as_ref(), &mut scene.status);
     for (kind, name) in kinds() {
         let annotation = names::request(name);
         let Some(value) = annotations.and_then(|annotations| annotations.get(&annotation)) else { continue };
         if value.len() > MAX_REQUEST_BYTES {
-            pass.status.warnings.push(format!(
+            status.warnings.push(format!(
                 "{annotation} is ignored, because it is over {MAX_REQUEST_BYTES} bytes; name fewer nodes"
             ));
             continue;
@@ -37,20 +38,19 @@ pub(super) fn accept(pass: &mut Pass, members: &mut [Member]) {
         if let Some(stranger) =
             nodes.iter().flatten().find(|node| !members.iter().any(|member| member.name() == **node))
         {
-            pass.status
-                .warnings
-                .push(format!("{annotation} names {}, which is not a node of this set", one_line(stranger, 253)));
+            let stranger = one_line(stranger, 253);
+            status.warnings.push(format!("{annotation} names {stranger}, which is not a node of this set"));
         }
-        if pass.status.requests.get(name).is_some_and(|request| request.accepted == *value) {
+        if status.requests.get(name).is_some_and(|request| request.accepted == *value) {
             continue;
         }
-        pass.status.requests.entry(name.into()).or_default().accepted = value.clone();
+        status.requests.entry(name.into()).or_default().accepted = value.clone();
         // A token that comes with a new set, from Git say, was meant for the set before it.
-        if pass.status.observed_generation < 0 {
+        if status.observed_generation < 0 {
             continue;
         }
-        pass.tell("RequestAccepted", format!("{name}: {}", one_line(value, 200)));
-        if let (Kind::Retry, Some(live)) = (kind, &mut pass.status.live) {
+        effects.tell("RequestAccepted", format!("{name}: {}", one_line(value, 200)));
+        if let (Kind::Retry, Some(live)) = (kind, &mut status.live) {
             live.failure = None;
         }
         let addressed = |member: &&mut Member| {
@@ -58,37 +58,37 @@ pub(super) fn accept(pass: &mut Pass, members: &mut [Member]) {
         };
         for member in members.iter_mut().filter(addressed) {
             match kind {
-                Kind::Restart => member.state.restart = true,
-                Kind::Overwrite => member.state.overwrite = member.is_drifted(),
-                Kind::Retry => retry(member, pass.now),
+                Kind::Restart => member.record.restart = true,
+                Kind::Overwrite => member.record.overwrite |= member.is_drifted(),
+                Kind::Retry => retry(&mut member.record, scene.now),
             }
         }
     }
 }
 
 /// Ends every wait on this node.
-fn retry(member: &mut Member, now: Time) {
-    let troubled = member.state.problem.is_some();
-    let state = &mut member.state;
-    if let Some(failure) = &mut state.failure {
-        failure.retry_at = now;
+fn retry(record: &mut NodeStatus, now: Time) {
+    let has_passed_again = record.state.change().is_none()
+        && record.failure.as_ref().is_some_and(|it| record.content() == Some(&it.digest));
+    record.failure.take_if(|failure| failure.late && has_passed_again);
+    if let Some(failure) = &mut record.failure {
+        (failure.retry_at, failure.late) = (now, false);
     }
-    state.pull.take_if(|pull| pull.errand.is_some());
-    match &mut state.attempt {
-        Some(Attempt { phase: Phase::Installing { errand, .. }, .. }) if errand.setback.is_some() => {
-            errand.launched = Time(0)
-        }
-        // No mirror pod has this hash, so the file is looked at again.
-        None if troubled => state.seen = Some("retry".into()),
-        _ => {}
+    record.rejected = None;
+    record.images.take_if(|pull| pull.job.is_some());
+    if record.state.change().is_none() && record.problem.is_some() {
+        record.seen = Seen::Outdated;
+    }
+    if let Some(installer) = record.state.installer_mut().filter(|installer| installer.job.setback.is_some()) {
+        installer.job.launched = None;
     }
 }
 
 pub(super) fn echo(status: &mut Status, members: &[Member]) {
     for (kind, name) in kinds() {
-        let outstanding = |member: &Member| match kind {
-            Kind::Restart => member.state.restart || member.is_busy(),
-            Kind::Overwrite => member.state.overwrite || member.is_busy(),
+        let outstanding = |Member { record, .. }: &Member| match kind {
+            Kind::Restart => record.restart || record.is_busy(),
+            Kind::Overwrite => record.overwrite || record.is_busy(),
             Kind::Retry => false,
         };
         if let Some(Request { accepted, done }) = status.requests.get_mut(name)

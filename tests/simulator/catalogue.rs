@@ -1,8 +1,9 @@
-//! The revisions that a history can publish, and how each one's pod behaves.
+//! What a history can publish, and how each pod behaves.
 
 use crate::{
     api::StaticPodSet,
-    revision::{Blueprint, DigestKey, Facts, Inputs, Revision, Snapshot, Source, SourceKind},
+    cluster::files::Keys,
+    revision::{DigestKey, Facts, Inputs, Revision, Snapshot, Source, SourceKind},
 };
 use serde_json::{Value, json};
 use std::{
@@ -22,22 +23,33 @@ pub enum Behaviour {
     Unpullable,
     /// The kubelet's admission refuses the pod, and says so on the outgoing mirror pod.
     Refused,
+    /// It runs on, but is Ready for its first 15 s only.
+    StopsServing,
+    /// It crashes 40 s after each start, when a rollout of three nodes has ended.
+    CrashesLater,
 }
 
-pub struct Entry {
-    pub behaviour: Behaviour,
-    pub image: &'static str,
-    pub template: Value,
-    pub revision: Arc<Revision>,
-    /// The same with a live volume, for the histories that have one.
-    pub with_live_volume: Blueprint,
+use Behaviour::*;
+
+impl Behaviour {
+    pub fn works(self) -> bool {
+        matches!(self, Good | Slow)
+    }
+
+    pub fn fails_late(self) -> bool {
+        matches!(self, StopsServing | CrashesLater)
+    }
 }
 
 pub const MISSING_IMAGE: &str = "missing:1";
 pub const NODE_NAMES: [&str; 5] = ["node-1", "node-2", "node-3", "node-4", "node-5"];
 pub const ZONES: [&str; 2] = ["east", "west"];
 
-/// The first four differ only in their ConfigMap.
+#[rustfmt::skip]
+pub const BEHAVIOURS: [Behaviour; 14] = [
+    Good, Good, Good, Good, Good, Slow, NeverReady, Flapping, Invisible, Unpullable, Refused, StopsServing, CrashesLater, Good,
+];
+/// The first four differ only in their ConfigMap, and the others only in their template.
 pub const GOOD: [usize; 4] = [0, 1, 2, 3];
 pub const NEW_IMAGE: usize = 4;
 pub const SLOW: usize = 5;
@@ -46,79 +58,93 @@ pub const FLAPPING: usize = 7;
 pub const INVISIBLE: usize = 8;
 pub const UNPULLABLE: usize = 9;
 pub const REFUSED: usize = 10;
+pub const STOPS_SERVING: usize = 11;
+pub const CRASHES_LATER: usize = 12;
 /// No fault publishes this one, so it is always new when a person does.
-pub const FIX: usize = 11;
-
-pub static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
-    use Behaviour::*;
-    let behaviours = [Good, Good, Good, Good, Good, Slow, NeverReady, Flapping, Invisible, Unpullable, Refused, Good];
-    behaviours.into_iter().enumerate().map(|(index, behaviour)| entry(index, behaviour)).collect()
-});
-
-/// For each digest, its place in the catalogue and the text of its one file.
-pub static CONTENTS: LazyLock<BTreeMap<String, (usize, String)>> = LazyLock::new(|| {
-    let mut contents = BTreeMap::new();
-    for (index, entry) in CATALOGUE.iter().enumerate() {
-        for zone in ZONES {
-            let digest = entry.revision.content_for(&facts("any", zone)).unwrap().digest;
-            contents.insert(digest, (index, format!("page {index} in {zone}")));
-        }
-    }
-    contents
-});
-
-pub fn facts(name: &str, zone: &str) -> Facts {
-    let labels = [("role".into(), "web".into()), ("zone".into(), zone.into())].into();
-    Facts { name: name.into(), labels, ..Facts::default() }
-}
-
-pub fn set(template: &Value) -> StaticPodSet {
-    let spec = json!({
-        "nodeSelector": {"matchLabels": {"role": "web"}},
-        "template": template,
-        "renderedVolumes": ["www"],
-    });
-    serde_json::from_value(json!({"metadata": {"name": "web", "uid": "set-0", "generation": 1}, "spec": spec})).unwrap()
-}
-
-fn entry(index: usize, behaviour: Behaviour) -> Entry {
-    let image = match index {
-        NEW_IMAGE => "web:2",
-        UNPULLABLE => MISSING_IMAGE,
-        _ => "web:1",
-    };
-    let container = json!({"name": "web", "image": image, "args": [index.max(3).to_string()]});
-    let template =
-        json!({"spec": {"containers": [container], "volumes": [{"name": "www", "configMap": {"name": "www"}}]}});
-    let page = format!("page {index} in $(node.labels['zone'])").into_bytes();
-    let inputs =
-        Inputs::from([(Source { kind: SourceKind::ConfigMap, name: "www".into() }, [("page".into(), page)].into())]);
-    let revision = Revision::new(Snapshot::take(&set(&template), &inputs).unwrap(), &DigestKey::new(b"key")).unwrap();
-    let with_live_volume = Blueprint::new(with_live_volume(revision.snapshot())).unwrap();
-    Entry { behaviour, image, template, revision: Arc::new(revision), with_live_volume }
-}
-
-fn with_live_volume(snapshot: &Snapshot) -> Snapshot {
-    let mut snapshot = Snapshot { live_volumes: vec!["tls".into()], ..snapshot.clone() };
-    snapshot.template["spec"]["volumes"]
-        .as_array_mut()
-        .unwrap()
-        .push(json!({"name": "tls", "secret": {"secretName": "tls"}}));
-    snapshot
-}
+pub const FIX: usize = 13;
 
 /// A pod that sees this live content is unready.
 pub const BAD_PAIR: usize = 2;
 /// No fault publishes this one.
 pub const FIXED_PAIR: usize = 3;
 
-/// Each has a certificate and a key, which both hold its place in this list.
-pub static PAIRS: LazyLock<Vec<Arc<Revision>>> = LazyLock::new(|| {
-    let pair = |index: usize| {
-        let keys = ["crt", "key"].map(|key| (key.into(), index.to_string().into_bytes())).into();
-        let inputs = Inputs::from([(Source { kind: SourceKind::Secret, name: "tls".into() }, keys)]);
-        let live = CATALOGUE[0].with_live_volume.snapshot.live(&inputs).unwrap().unwrap();
-        Arc::new(Revision::new(live, &DigestKey::new(b"key")).unwrap())
-    };
-    (0..=FIXED_PAIR).map(pair).collect()
+pub fn image(index: usize) -> &'static str {
+    match index {
+        NEW_IMAGE => "web:2",
+        UNPULLABLE => MISSING_IMAGE,
+        _ => "web:1",
+    }
+}
+
+/// The files that its pod reads from the live volume, if the set has one.
+pub fn live_files(index: usize) -> [&'static str; 2] {
+    if matches!(index, NEW_IMAGE | NEVER_READY | STOPS_SERVING) { ["tls.crt", "tls.key"] } else { ["crt", "key"] }
+}
+
+pub fn template(index: usize, live: bool) -> Value {
+    let container = json!({"name": "web", "image": image(index), "args": [index.max(3).to_string()]});
+    let [crt, key] = live_files(index);
+    let items = json!([{"key": "crt", "path": crt}, {"key": "key", "path": key}]);
+    let volumes = [
+        json!({"name": "www", "configMap": {"name": "www"}}),
+        json!({"name": "tls", "secret": {"secretName": "tls", "items": items}}),
+    ];
+    json!({"spec": {"containers": [container], "volumes": volumes[..1 + usize::from(live)]}})
+}
+
+pub fn set(index: usize, live: bool) -> StaticPodSet {
+    let spec = json!({
+        "nodeSelector": {"matchLabels": {"role": "web"}},
+        "template": template(index, live),
+        "renderedVolumes": ["www"],
+        "liveVolumes": Vec::from_iter(live.then_some("tls")),
+    });
+    let metadata = json!({"name": "web", "uid": "set-0", "generation": 1, "resourceVersion": "1"});
+    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+}
+
+pub fn config_map(index: usize) -> Keys {
+    [("page".into(), format!("page {} in $(node.labels['zone'])", index.min(3)).into_bytes())].into()
+}
+
+/// A certificate and a key, which both hold the number.
+pub fn secret(pair: usize) -> Keys {
+    ["crt", "key"].map(|key| (key.into(), pair.to_string().into_bytes())).into()
+}
+
+pub fn key() -> DigestKey {
+    DigestKey::new(b"key")
+}
+
+pub fn facts(name: &str, zone: &str) -> Facts {
+    let labels = [("role".into(), "web".into()), ("zone".into(), zone.into())].into();
+    Facts { name: name.into(), labels, ..Facts::default() }
+}
+
+pub fn revision(index: usize, page: usize, live: bool) -> Arc<Revision> {
+    let inputs = Inputs::from([(Source { kind: SourceKind::ConfigMap, name: "www".into() }, config_map(page))]);
+    Arc::new(Revision::new(Snapshot::take(&set(index, live), &inputs).unwrap(), &key()).unwrap())
+}
+
+/// What a revision's name or a digest stands for.
+pub struct Known {
+    pub index: usize,
+    /// For a digest, the text of its one file.
+    pub page: String,
+}
+
+/// An operator whose watch lags may pair any template with any page.
+pub static KNOWN: LazyLock<BTreeMap<String, Known>> = LazyLock::new(|| {
+    let mut known = BTreeMap::new();
+    for (template, page) in (3..=FIX).flat_map(|template| GOOD.map(|page| (template, page))) {
+        let index = if template == 3 { page } else { template };
+        for revision in [false, true].map(|live| revision(template, page, live)) {
+            known.insert(revision.name.clone(), Known { index, page: String::new() });
+            for zone in ZONES {
+                let digest = revision.content_for(&facts("any", zone)).unwrap().digest;
+                known.insert(digest, Known { index, page: format!("page {page} in {zone}") });
+            }
+        }
+    }
+    known
 });

@@ -1,6 +1,6 @@
 //! A disk that forgets, in a power cut, any part of what was not synced.
 
-use crate::node::{Access, Disk};
+use crate::node::{self, Access, Disk};
 use std::{
     collections::BTreeMap,
     io,
@@ -44,6 +44,37 @@ impl ModelDisk {
 
     pub fn link_target(&self, path: &str) -> Option<&Path> {
         if let Some(Entry::Link(target)) = self.entries.get(path) { Some(target) } else { None }
+    }
+
+    /// The file that a program would find, through any links.
+    pub fn through_links(&self, path: &str) -> Option<&Rc<[u8]>> {
+        self.file(path).or_else(|| self.file(&self.resolve(path)))
+    }
+
+    fn resolve(&self, path: &str) -> String {
+        let mut reached = String::new();
+        for part in path.split('/').filter(|part| !part.is_empty()) {
+            let next = if part == ".." { folder_of(&reached).into() } else { format!("{reached}/{part}") };
+            reached = match self.link_target(&next) {
+                Some(target) => self.resolve(text(&Path::new(&reached).join(target))),
+                None => next,
+            };
+        }
+        reached
+    }
+
+    pub fn at(&self, path: &str) -> Option<node::Entry> {
+        Some(match self.entries.get(path)? {
+            Entry::File { content, .. } => node::Entry::File(content.to_vec()),
+            Entry::Link(target) => node::Entry::Link(target.clone()),
+            Entry::Folder => node::Entry::Other,
+        })
+    }
+
+    /// A person's link, or with no target, a folder.
+    pub fn put_something_else(&mut self, path: &str, target: Option<&str>) {
+        self.entries.insert(path.into(), target.map_or(Entry::Folder, |target| Entry::Link(target.into())));
+        self.unsynced.remove(path);
     }
 
     /// A person's edit, which is durable at once.
@@ -110,7 +141,7 @@ impl ModelDisk {
 
 impl Disk for ModelDisk {
     fn read(&mut self, path: &Path) -> io::Result<Option<Vec<u8>>> {
-        Ok(self.file(text(path)).map(|content| content.to_vec()))
+        Ok(self.through_links(text(path)).map(|content| content.to_vec()))
     }
 
     fn list(&mut self, folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -123,8 +154,8 @@ impl Disk for ModelDisk {
             .collect())
     }
 
-    fn target(&mut self, link: &Path) -> io::Result<Option<PathBuf>> {
-        Ok(self.link_target(text(link)).map(Into::into))
+    fn entry(&mut self, path: &Path) -> io::Result<Option<node::Entry>> {
+        Ok(self.at(text(path)))
     }
 
     fn await_holder(&mut self, _: &Path) -> io::Result<bool> {

@@ -37,14 +37,14 @@ impl State {
             self.edits,
             self.faults,
             world.now,
-            world.wanted,
+            world.published,
             &world.set.status,
             &world.machines,
             &world.workers,
             &world.processes,
         )
             .hash(&mut hasher);
-        world.operators.iter().for_each(|it| (it.stirred, it.wake, it.watching_since).hash(&mut hasher));
+        world.operators.iter().for_each(|it| (it.has_news, it.wake, it.cache.since).hash(&mut hasher));
         hasher.finish()
     }
 

@@ -1,5 +1,5 @@
 //! Two sets of one group on the same three nodes, each in a world of its own. A set's view of the
-//! other may be as old as its own last write, which is all that a live read promises.
+//! other may be as old as its own last write, which is all that a fresh read promises.
 
 use super::{
     catalogue::{GOOD, NEVER_READY},

@@ -2,17 +2,20 @@
 //! looks for that many different failures; SIM_TRACE sets the length of a trace.
 
 use super::{
+    api_server::Write,
     catalogue::{BAD_PAIR, FIX, GOOD, NEW_IMAGE, SLOW},
     checks::{self, Verdict},
     faults::Fault,
     machine::{FOREIGN, MANIFEST},
-    operator::Mishap,
+    operator::{Mishap, Watches},
     world::World,
 };
 use crate::api::{Amount, DriftPolicy, ExistingManifest, OnFailure, Removal, UnavailableNodes, seconds};
 use fastrand::Rng;
 use std::{
     collections::BTreeMap,
+    iter::repeat_with,
+    mem::discriminant,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Mutex,
@@ -38,10 +41,12 @@ fn some_world(rng: &mut Rng) -> World {
         spec.drift_policy = pick(rng, &[None, None, Some(DriftPolicy::Repair), Some(DriftPolicy::Report)]);
         spec.removal_policy.when_deselected = pick(rng, &[Removal::Retain, Removal::Remove]);
         spec.removal_policy.when_deleted = Removal::Remove;
-        spec.revision_history_limit = pick(rng, &[0, 5]);
+        spec.revision_history_limit = pick(rng, &[0, 1, 5]);
         spec.strategy.local_fallback = spec.strategy.on_failure == OnFailure::Rollback && rng.u8(..3) == 0;
     });
-    world.pair = (rng.u8(..4) == 0).then_some(0);
+    if rng.u8(..3) == 0 {
+        world.give_it_a_live_volume();
+    }
     if world.set.spec.adopts() {
         world.machines.iter_mut().for_each(|machine| machine.change_disk(|disk| disk.edit(MANIFEST, Some(FOREIGN))));
     }
@@ -73,6 +78,7 @@ fn some_fault(rng: &mut Rng, calm: bool) -> Fault {
         Relabel(any),
         PublishPair(any % BAD_PAIR),
         RecreateSet,
+        Pin(mostly.then_some(any)),
     ];
     let harsh = [
         Publish(any % FIX),
@@ -84,7 +90,8 @@ fn some_fault(rng: &mut Rng, calm: bool) -> Fault {
         RefuseSpec(mostly),
         CutPowerInInstaller(any, fuse, luck),
         DenyCreation(mostly),
-        StallWatches(any),
+        StallWatches(any, Watches::NodesAndPods),
+        StallWatches(any, pick(rng, &[Watches::NodesAndPods, Watches::Sets, Watches::Inputs])),
         BackUpEtcd,
         RestoreEtcd,
         PowerOff(any, luck),
@@ -100,6 +107,17 @@ fn some_fault(rng: &mut Rng, calm: bool) -> Fault {
         Join,
         EditManifest(any),
         RewriteManifest(any),
+        RewriteAll,
+        LinkManifest(any, mostly),
+        UnreadableManifest(any),
+        Refuse(
+            pick(
+                rng,
+                &[Write::CreateSecret, Write::CreateSecret, Write::DeleteSecret, Write::DeletePod, Write::CreateEvent],
+            ),
+            mostly,
+        ),
+        DeleteRevision(any),
         DeleteManifest(any),
         StrayFile(any, mostly),
         Hold(any, mostly),
@@ -115,12 +133,21 @@ fn play(world: &mut World, rng: &mut Rng) -> Verdict {
         world.inject(Fault::Publish(rng.usize(1..FIX)))?;
     }
     let (calm, fault_in) = (rng.u8(..5) == 0, pick(rng, &[3, 6, 12]));
+    // Faults lie where features cross, so half of the histories keep to a few kinds, and cross those often.
+    let few: Vec<_> =
+        (0..4).map(|_| discriminant(&some_fault(rng, calm))).chain([discriminant(&Fault::Publish(0))]).collect();
+    let keeps_to_few = rng.bool();
     for _ in 0..rng.usize(10..90) {
         let steps = world.steps();
         if rng.u8(..fault_in) == 0 {
-            world.inject(some_fault(rng, calm))?;
+            let fault =
+                repeat_with(|| some_fault(rng, calm)).find(|fault| !keeps_to_few || few.contains(&discriminant(fault)));
+            world.inject(fault.unwrap())?;
+            if keeps_to_few && rng.bool() {
+                world.run_for(seconds(pick(rng, &[1, 5, 20, 60])))?;
+            }
         } else if steps.is_empty() {
-            world.now = world.next_timer().unwrap_or(world.now);
+            world.pass_time(world.next_timer().unwrap_or(world.now))?;
         } else {
             world.now = world.now + Duration::from_millis(rng.u64(..300));
             world.take(pick(rng, &steps))?;
@@ -164,14 +191,6 @@ pub fn setting(name: &str) -> Option<u64> {
 }
 
 #[test]
-fn the_rare_histories_that_a_wide_search_found_keep_the_rules() {
-    for seed in [5_357, 73_982, 94_112, 94_226, 136_276, 167_085, 169_887, 223_051, 328_859, 342_264, 389_458, 938_274]
-    {
-        history(seed, true).unwrap_or_else(|broken| panic!("SIM_SEED={seed}: {broken}"));
-    }
-}
-
-#[test]
 fn every_history_keeps_the_rules() {
     let by_default = if cfg!(debug_assertions) { 300 } else { 10_000 };
     let (first, count) =
@@ -180,7 +199,7 @@ fn every_history_keeps_the_rules() {
     // The seeds that break each rule. Two causes may break the same one.
     let failures = Mutex::new(BTreeMap::<_, Vec<u64>>::new());
     let work = || {
-        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let seeds = repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed < first + count && failures.lock().unwrap().len() < enough) {
             if let Err(broken) = history(seed, false) {
                 let rule: String =

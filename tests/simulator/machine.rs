@@ -1,7 +1,7 @@
 //! One node: its disk, its static pod, and a kubelet that behaves as the real one was measured to.
 
 use super::{
-    catalogue::{self, Behaviour, CATALOGUE, CONTENTS},
+    catalogue::{self, BEHAVIOURS, Behaviour, KNOWN},
     checks::Record,
     disk::ModelDisk,
     fallback::Process,
@@ -33,6 +33,7 @@ pub struct Declared {
     pub marker: Option<String>,
     /// A person wrote or changed it.
     pub by_hand: bool,
+    pub mounts_a_live_volume: bool,
 }
 
 impl Declared {
@@ -42,16 +43,17 @@ impl Declared {
         let mut hasher = DefaultHasher::new();
         bytes.hash(&mut hasher);
         let (digest, marker) = (annotation("staticpod.dev/digest"), annotation("staticpod.dev/marker"));
-        Self { hash: format!("{:08x}", hasher.finish() as u32), digest, marker, by_hand: !text.ends_with("\n}\n") }
+        let (by_hand, mounts_a_live_volume) = (!text.ends_with("\n}\n"), text.contains("/live/tls\""));
+        Self { hash: format!("{:08x}", hasher.finish() as u32), digest, marker, by_hand, mounts_a_live_volume }
     }
 
     /// Its place in the catalogue.
     pub fn index(&self) -> Option<usize> {
-        self.digest.as_ref().map(|digest| CONTENTS[digest].0)
+        self.digest.as_ref().map(|digest| KNOWN[digest].index)
     }
 
     pub fn behaviour(&self) -> Behaviour {
-        self.index().map_or(Behaviour::Good, |index| CATALOGUE[index].behaviour)
+        self.index().map_or(Behaviour::Good, |index| BEHAVIOURS[index])
     }
 }
 
@@ -61,6 +63,9 @@ pub struct Pod {
     pub ready: bool,
     pub since: Time,
     pub restarts: u32,
+    pub created: Time,
+    pub started: Time,
+    pub crashed: Option<Time>,
     /// When its readiness next changes by itself.
     pub turns: Option<Time>,
 }
@@ -115,25 +120,26 @@ impl Machine {
     }
 
     pub fn change_disk<T>(&mut self, change: impl FnOnce(&mut ModelDisk) -> T) -> T {
-        let before = self.disk.file(MANIFEST).cloned();
+        let before = self.disk.through_links(MANIFEST).cloned();
         let was_poisoned = self.is_poisoned();
         let result = change(Rc::make_mut(&mut self.disk));
-        self.fallback.must_look = true;
-        self.health_changed |= was_poisoned != self.is_poisoned();
-        if self.disk.file(MANIFEST) != before.as_ref() {
-            self.manifest = self.disk.file(MANIFEST).map(|bytes| Rc::new(Declared::of(bytes)));
+        if self.disk.file(FALLBACK).is_none() && !self.fallback.outlives_its_manifest {
+            self.fallback = Process::default();
         }
+        self.fallback.must_look = true;
+        if self.disk.through_links(MANIFEST) != before.as_ref() {
+            self.manifest = self.disk.through_links(MANIFEST).map(|bytes| Rc::new(Declared::of(bytes)));
+        }
+        self.health_changed |= was_poisoned != self.is_poisoned();
         result
     }
 
-    /// The certificate and the key that the pod sees.
+    /// The certificate and the key that the manifest's pod finds, if it mounts them.
     pub fn pair(&self) -> Option<[Option<usize>; 2]> {
-        let shown = self.disk.link_target("/var/lib/static-pod-operator/web/live/tls/..data")?.display();
-        Some(
-            ["crt", "key"].map(|name| {
-                str::from_utf8(self.disk.file(&format!("{HOME}/live/tls/{shown}/{name}"))?).ok()?.parse().ok()
-            }),
-        )
+        let index = self.manifest.as_ref().filter(|manifest| manifest.mounts_a_live_volume)?.index()?;
+        let read =
+            |name| str::from_utf8(self.disk.through_links(&format!("{HOME}/live/tls/{name}"))?).ok()?.parse().ok();
+        Some(catalogue::live_files(index).map(read))
     }
 
     fn is_poisoned(&self) -> bool {
@@ -180,11 +186,29 @@ impl Machine {
                 self.back_off = self.manifest.is_some().then_some(now + seconds(12));
             }
             Some(pod) => {
-                pod.restarts += u32::from(pod.ready);
-                (pod.ready, pod.since) = (!pod.ready && !unwell, now);
-                self.severed &= pod.declared.behaviour() == Behaviour::NeverReady;
-                let flaps_again = pod.declared.behaviour() == Behaviour::Flapping && pod.restarts < 3 && !unwell;
-                pod.turns = flaps_again.then_some(now + seconds(5));
+                let behaviour = pod.declared.behaviour();
+                let crashes = pod.ready && behaviour != Behaviour::StopsServing;
+                if crashes {
+                    (pod.restarts, pod.crashed) = (pod.restarts + 1, Some(now));
+                }
+                if pod.ready {
+                    self.record.went_down_by_itself(now);
+                } else if pod.crashed.is_some() {
+                    pod.started = now;
+                }
+                let ready = !pod.ready && !unwell;
+                (pod.ready, pod.since) = (ready, if ready == pod.ready { pod.since } else { now });
+                self.severed &= behaviour == Behaviour::NeverReady;
+                let next = match behaviour {
+                    _ if unwell => None,
+                    Behaviour::Flapping => (ready || pod.restarts < 3).then_some(5),
+                    Behaviour::StopsServing => ready.then_some(15),
+                    Behaviour::CrashesLater if ready => Some(40),
+                    // The kubelet's back-off. In the end the pod stays down, so that a history can come to rest.
+                    Behaviour::CrashesLater => [1, 10, 20, 40, 80].get(pod.restarts as usize - 1).copied(),
+                    _ => None,
+                };
+                pod.turns = next.map(|span| now + seconds(span));
             }
             None => {
                 self.back_off = None;
@@ -193,6 +217,9 @@ impl Machine {
                     ready: false,
                     since: now,
                     restarts: 0,
+                    created: now,
+                    started: now,
+                    crashed: None,
                     turns: None,
                 });
                 self.record.started(self.manifest.as_deref());
@@ -204,7 +231,10 @@ impl Machine {
     pub fn warm_up(&mut self, now: Time) {
         if let Some(pod) = self.pod.as_mut().filter(|pod| !pod.ready) {
             pod.turns = match pod.declared.behaviour() {
-                Behaviour::Good | Behaviour::Flapping => Some(now + seconds(1)),
+                Behaviour::StopsServing if pod.since > pod.started => None,
+                Behaviour::Good | Behaviour::Flapping | Behaviour::StopsServing | Behaviour::CrashesLater => {
+                    Some(now + seconds(1))
+                }
                 Behaviour::Slow => Some(now + seconds(200)),
                 Behaviour::NeverReady | Behaviour::Invisible | Behaviour::Unpullable | Behaviour::Refused => None,
             };
@@ -225,7 +255,7 @@ impl Machine {
         }
         let shown = self.pod.as_ref().filter(|pod| pod.declared.behaviour() != Behaviour::Invisible);
         self.mirror = shown.map(|pod| {
-            let image = pod.declared.index().map(|index| CATALOGUE[index].image);
+            let image = pod.declared.index().map(catalogue::image);
             Arc::new(Mirror {
                 node: self.name().into(),
                 node_uid: Some(self.node.uid.clone()),
@@ -236,6 +266,9 @@ impl Machine {
                 ready: pod.ready,
                 since: pod.since,
                 restarts: pod.restarts,
+                created: pod.created,
+                started: pod.started,
+                crashed: pod.crashed,
                 refused: false,
                 crash_looping: pod.restarts >= 3 && !pod.ready,
                 complaint: (!pod.ready).then(|| "container web is not ready".into()),

@@ -1,6 +1,8 @@
-//! A deterministic model of the API server, the kubelets and their disks, around the real planner
-//! and the real install logic. `checks` judges it from the model's own truth.
+//! A deterministic model of the API server, the kubelets and their disks. What it drives is the real
+//! thing: the controller's loop, the installer and the local fallback. `checks` judges them from the
+//! model's own truth.
 
+mod api_server;
 mod catalogue;
 mod checks;
 mod disk;

@@ -1,194 +1,154 @@
-//! The controller's loop around the real planner, with all that can interrupt it.
+//! An operator's process: its watches, its timer, and all that can interrupt it.
 
 use super::{
-    catalogue::{CATALOGUE, PAIRS},
-    checks::{self, Launch, Verdict},
-    world::{Job, World},
+    api_server::{ApiServer, PodRequest, view_of},
+    catalogue,
+    checks::Verdict,
+    world::World,
 };
 use crate::{
-    api::{Cause, Input, Reason, StaticPodSet, Time},
-    revision::Revision,
-    rollout::{self, Action, Cluster, Observation, Plan, Worker, WorkerState},
+    api::{Time, names},
+    cluster::views::{Key, PodView, key},
+    controller::{
+        CONFIG_MAPS, Cache, Context, Image, NODES, Next, PODS, Reconciler, SECRETS, SETS, SharedCache, Stamp, Watched,
+    },
+    revision::SourceKind,
 };
-use std::{
-    collections::BTreeMap,
-    rc::Rc,
-    sync::{Arc, LazyLock},
-};
-
-static STORED: LazyLock<BTreeMap<String, Arc<Revision>>> = LazyLock::new(|| {
-    CATALOGUE
-        .iter()
-        .map(|entry| &entry.revision)
-        .chain(PAIRS.iter())
-        .map(|stored| (stored.name.clone(), stored.clone()))
-        .collect()
-});
+use futures::FutureExt;
+use std::{collections::BTreeMap, mem::take, sync::Arc};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {
     None,
     CrashBeforeWrite,
-    /// The write succeeds, and the operator never learns it.
+    /// The status is written, and the operator never learns it.
     LostReply,
     CrashAfterFirstAction,
     /// It stops between its write and its actions, until it is thawed.
     Freeze,
 }
 
-/// What stalled watches go on showing.
-#[derive(Clone)]
-pub struct Stale {
-    pub set: Rc<StaticPodSet>,
-    pub version: u64,
-    pub cluster: Rc<Cluster>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Watches {
+    NodesAndPods,
+    Sets,
+    Inputs,
 }
 
 #[derive(Clone)]
 pub struct Operator {
-    pub stirred: bool,
+    /// The API has something that its watches have not delivered.
+    pub has_news: bool,
+    pub stalled: Vec<Watches>,
     pub wake: Option<Time>,
-    pub watching_since: Time,
-    pub stale: Option<Stale>,
-    pub frozen: Option<Vec<(Action, Launch)>>,
-    pub denied: BTreeMap<String, String>,
+    pub frozen: Option<Vec<PodRequest>>,
+    pub cache: Cache,
+    reconciler: Reconciler,
 }
 
 impl Operator {
     pub fn new(now: Time) -> Self {
-        Self { stirred: true, wake: None, watching_since: now, stale: None, frozen: None, denied: BTreeMap::new() }
+        let (cache, reconciler) = (Cache { since: now, ..Cache::default() }, Reconciler::default());
+        Self { has_news: true, stalled: Vec::new(), wake: None, frozen: None, cache, reconciler }
     }
 
     pub fn is_due(&self, now: Time) -> bool {
-        self.frozen.is_none() && (self.stirred || self.wake.is_some_and(|wake| wake <= now))
+        self.frozen.is_none() && (self.has_news || self.wake.is_some_and(|wake| wake <= now))
+    }
+
+    /// After a break in its view, every watch lists again.
+    pub fn regain_sight(&mut self, now: Time) {
+        (self.cache.since, self.stalled, self.has_news) = (now, Vec::new(), true);
+        self.cache.enqueue_all();
     }
 }
 
+fn deliver<V: Clone + PartialEq>(cache: &mut Cache, into: &Watched<V>, rows: impl IntoIterator<Item = (Key, V)>) {
+    let rows: BTreeMap<_, _> = rows.into_iter().collect();
+    let gone: Vec<_> = (into.table)(cache).rows.keys().filter(|key| !rows.contains_key(key)).cloned().collect();
+    gone.into_iter().for_each(|key| into.apply(cache, key, None));
+    rows.into_iter().for_each(|(key, row)| into.apply(cache, key, Some(row)));
+}
+
 impl World {
-    pub fn plan(&self, operator: usize, set: &StaticPodSet, cluster: &Cluster) -> Plan {
-        rollout::plan(&self.observation(operator, set, cluster), self.now)
+    /// Brings the operator's watches up to date.
+    pub fn inform(&mut self, operator: usize) {
+        let mut cache = take(&mut self.operators[operator].cache);
+        let all = [
+            (Watches::Sets, Self::deliver_sets as fn(&Self, &mut Cache)),
+            (Watches::NodesAndPods, Self::deliver_nodes_and_pods),
+            (Watches::Inputs, Self::deliver_inputs),
+        ];
+        let running = all.iter().filter(|(watches, _)| !self.operators[operator].stalled.contains(watches));
+        running.for_each(|(_, deliver)| deliver(self, &mut cache));
+        (self.operators[operator].cache, self.operators[operator].has_news) = (cache, false);
     }
 
-    pub fn observation<'a>(&'a self, operator: usize, set: &'a StaticPodSet, cluster: &'a Cluster) -> Observation<'a> {
-        let refusal = || Cause::new(Reason::InputMissing, "ConfigMap www is missing");
-        Observation {
-            set,
-            wanted: if self.spec_is_refused { Err(refusal()) } else { Ok(CATALOGUE[self.wanted].revision.clone()) },
-            live: self.pair.map(|index| PAIRS[index].clone()),
-            inputs: vec![Input {
-                kind: "ConfigMap".into(),
-                name: "www".into(),
-                resource_version: Some(self.wanted.to_string()),
-            }],
-            warnings: Vec::new(),
-            stored: &STORED,
-            peers: &self.peers,
-            cluster,
-            denied: &self.operators[operator].denied,
-            watching_since: self.operators[operator].watching_since,
-            entropy: self.serial << 4,
-        }
+    fn deliver_sets(&self, cache: &mut Cache) {
+        let peers = self.peers.iter().map(|peer| (key("", peer.set.name()), view_of(peer.set.clone())));
+        deliver(cache, &SETS, self.view().map(|view| (key("", "web"), view)).into_iter().chain(peers));
     }
 
-    pub fn reconcile(&mut self, operator: usize, mishap: Mishap) -> Verdict {
-        let stale = self.operators[operator].stale.clone();
-        let (set, version) =
-            stale.as_ref().map_or((self.set.clone(), self.version), |stale| (stale.set.clone(), stale.version));
-        let from_cache =
-            stale.map(|stale| self.plan(operator, &set, &stale.cluster)).filter(|plan| !plan.needs_live_view);
-        let live = from_cache.is_none();
-        let plan = from_cache.unwrap_or_else(|| self.plan(operator, &set, &self.cluster()));
-        (self.operators[operator].stirred, self.operators[operator].wake) = (false, plan.wake);
-        if plan.wake.is_some_and(|wake| wake <= self.now) {
-            return Err("the planner asks to be woken in the past".into());
-        }
-        if mishap == Mishap::CrashBeforeWrite {
-            self.operators[operator] = Operator::new(self.now);
-            return Ok(());
-        }
+    fn deliver_nodes_and_pods(&self, cache: &mut Cache) {
+        deliver(cache, &NODES, self.machines.iter().map(|machine| (key("", machine.name()), machine.node.clone())));
 
-        let mut stored = set.clone();
-        let (unchanged, conflict) = (set.status.as_ref() == Some(&plan.status), version != self.version);
-        if !unchanged {
-            // Its IDs are used up, whether or not the write succeeds.
-            self.serial += u64::from(
-                plan.status.last_attempt != set.status.as_ref().and_then(|status| status.last_attempt)
-                    || plan.status.nodes.iter().any(|node| node.pull.is_some()),
-            );
-            if !conflict {
-                self.change_set(|set| set.status = Some(plan.status.clone()));
-                self.history.events.extend(plan.events.iter().filter(|_| self.trace.is_some()).cloned());
-                plan.events.iter().for_each(|event| {
-                    self.log(|_| format!("operator {operator}: {}: {}", event.reason, event.message))
-                });
-                checks::after_status(self, &set, live)?;
-                stored = self.set.clone();
-            }
-            // As the controller does, it goes on from what it wrote, or reads everything after a conflict.
-            let (current, cluster) = ((self.set.clone(), self.version), (live || conflict).then(|| self.cluster()));
-            if let Some(stale) = &mut self.operators[operator].stale {
-                (stale.set, stale.version) = current;
-                stale.cluster = cluster.map_or(stale.cluster.clone(), Rc::new);
-                self.operators[operator].stirred = true;
-            }
-        }
-        if plan.released && !conflict {
-            self.gone = true;
-            self.history.events.extend(plan.events.iter().cloned());
-        }
-
-        let mut actions = Vec::new();
-        let outdated = plan.needs_live_view && unchanged && conflict;
-        for action in plan.actions_given(stored.status.as_ref().filter(|_| !outdated)) {
-            actions.push((action.clone(), checks::before_action(self, action)?));
-        }
-        match mishap {
-            Mishap::Freeze => self.operators[operator].frozen = Some(actions),
-            Mishap::None => self.perform(operator, actions),
-            _ => {
-                actions.truncate(usize::from(mishap == Mishap::CrashAfterFirstAction));
-                self.perform(operator, actions);
-                self.operators[operator] = Operator::new(self.now);
-            }
-        }
-        Ok(())
+        let ours = self.machines.iter().filter_map(|machine| Some(("web", machine.name(), machine.mirror.clone()?)));
+        let theirs = self.peers.iter().flat_map(|peer| {
+            peer.cluster.mirrors.iter().map(|(node, mirror)| (peer.set.name(), node.as_str(), mirror.clone()))
+        });
+        let mirrors = ours
+            .chain(theirs)
+            .map(|(set, node, mirror)| (key("kube-system", &names::mirror_pod(set, node)), PodView::Mirror(mirror)));
+        let workers = self.workers.iter().map(|(pod, (worker, _))| {
+            (key(names::OPERATOR, pod), PodView::Worker { set: "web".into(), worker: worker.clone() })
+        });
+        deliver(cache, &PODS, mirrors.chain(workers));
+        (cache.nodes.position, cache.pods.position) = (self.pods_version, self.pods_version);
     }
 
-    pub fn perform(&mut self, operator: usize, actions: Vec<(Action, Launch)>) {
-        for (action, launch) in actions {
-            match &action {
-                Action::Install { pod, .. } | Action::Pull { pod, .. } if self.creation_is_denied => {
-                    self.operators[operator]
-                        .denied
-                        .insert(pod.clone(), format!("pods \"{pod}\" is forbidden: exceeded quota"));
-                    self.operators[operator].stirred = true;
-                }
-                Action::Install { pod, .. } | Action::Pull { pod, .. } => {
-                    self.log(|_| format!("operator {operator} creates {pod}"));
-                    let worker = Worker {
-                        set_uid: launch.set_uid.clone(),
-                        deleting: false,
-                        state: WorkerState::Pending("Pending".into()),
-                    };
-                    self.workers
-                        .entry(pod.clone())
-                        .or_insert((Arc::new(worker), Rc::new(Job { pod: pod.clone(), action, launch })));
-                    self.notify();
-                }
-                Action::DeleteWorker { pod } => {
-                    if self.workers.remove(pod).is_some() {
-                        self.notify();
-                    }
-                }
-                Action::Nudge { node, value } => {
-                    for machine in
-                        self.machines.iter_mut().filter(|machine| machine.name() == node && machine.is_connected())
-                    {
-                        machine.mirror.iter_mut().for_each(|mirror| Arc::make_mut(mirror).nudge = Some(value.clone()));
-                        machine.back_off = machine.back_off.map(|_| self.now);
-                    }
-                }
-            }
+    fn deliver_inputs(&self, cache: &mut Cache) {
+        let input = |kind, name| {
+            self.input(kind).map(|_| (key("kube-system", name), Stamp { version: self.input_version(kind), set: None }))
+        };
+        let stamp = Stamp { version: String::new(), set: Some("web".into()) };
+        let revisions = self.secrets.keys().map(|name| (key(names::OPERATOR, name), stamp.clone()));
+        deliver(cache, &SECRETS, revisions.chain(input(SourceKind::Secret, "tls")));
+        deliver(cache, &CONFIG_MAPS, input(SourceKind::ConfigMap, "www"));
+    }
+
+    /// One pass, if the operator's timer or its watches call for one.
+    pub fn reconcile(&mut self, index: usize, mishap: Mishap) -> Verdict {
+        let is_well_informed = self.operators[index].stalled.is_empty();
+        if self.operators[index].has_news {
+            self.inform(index);
         }
+        let (now, operator) = (self.now, &mut self.operators[index]);
+        let is_due = operator.cache.take_queue().contains("web") || operator.wake.is_some_and(|wake| wake <= now);
+        operator.frozen = (mishap == Mishap::Freeze).then(Vec::new);
+        let mut verdict = Ok(());
+        if is_due {
+            let (shared, mut reconciler) = (Arc::new(SharedCache::default()), take(&mut operator.reconciler));
+            *shared.lock() = take(&mut operator.cache);
+            let api = ApiServer {
+                world: self.into(),
+                operator: index,
+                mishap,
+                is_well_informed: is_well_informed.into(),
+                is_dead: false.into(),
+                verdict: Ok(()).into(),
+            };
+            let image = Image { name: "operator".into(), pull_secrets: None };
+            let context = Context { api, namespace: names::OPERATOR.into(), image, key: catalogue::key(), shared };
+            let next = reconciler.pass(&context, "web").now_or_never().expect("only the API is waited for");
+            let cache = take(&mut *context.shared.lock());
+            verdict = context.api.verdict.into_inner();
+            let operator = &mut self.operators[index];
+            operator.wake = if let Next::Wait(Some(wait)) = next { Some(now + wait) } else { None };
+            (operator.cache, operator.reconciler) = (cache, reconciler);
+        }
+        if !matches!(mishap, Mishap::None | Mishap::Freeze) {
+            self.operators[index] = Operator::new(now);
+        }
+        verdict
     }
 }

@@ -2,12 +2,12 @@
 //! which an install or the operator can be cut off, and what the status says on the way.
 
 use super::{
-    catalogue::{CATALOGUE, FIX, FLAPPING, INVISIBLE, NEVER_READY, NEW_IMAGE, REFUSED, SLOW, UNPULLABLE},
+    catalogue::{self, FIX, FLAPPING, INVISIBLE, NEVER_READY, NEW_IMAGE, REFUSED, SLOW, UNPULLABLE},
     checks,
     faults::Fault::{self, *},
     histories::account,
     machine::{FOREIGN, GRACE, HOME, MANIFEST},
-    operator::Mishap,
+    operator::{Mishap, Watches::NodesAndPods},
     world::{Step, World},
 };
 use crate::api::{
@@ -17,6 +17,7 @@ use crate::api::{
 };
 use std::sync::Arc;
 
+mod created_again;
 mod failures;
 mod fallback;
 mod forecast;
@@ -25,9 +26,12 @@ mod interruptions;
 mod live;
 mod nodes;
 mod orders;
+mod planner;
+mod probation;
 mod problems;
 mod size;
 mod steering;
+mod way_back;
 
 struct Story(World);
 
@@ -68,7 +72,12 @@ impl Story {
             }
             match self.0.steps().first() {
                 Some(step) => drop(self.0.take(*step).map_err(|broken| panic!("{broken}"))),
-                None => self.0.now = self.0.next_timer().expect("nothing more happens"),
+                None => {
+                    let timer =
+                        self.0.next_timer().unwrap_or_else(|| panic!("nothing more happens\n{}", account(&self.0)));
+                    let verdict = self.0.pass_time(timer);
+                    self.check(verdict);
+                }
             }
         }
         panic!("it never happens\n{}", account(&self.0));

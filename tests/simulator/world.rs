@@ -1,36 +1,55 @@
 //! The cluster, and the steps that it takes when nothing goes wrong.
 
 use super::{
-    catalogue::{self, CATALOGUE, MISSING_IMAGE, NODE_NAMES, PAIRS},
-    checks::{self, Launch, Verdict},
+    api_server::Write,
+    catalogue::{self, KNOWN, MISSING_IMAGE, NODE_NAMES},
+    checks::{self, Before, Launch, Verdict},
     machine::Machine,
     operator::{Mishap, Operator},
 };
 use crate::{
     api::{ConditionType, Order, Report, Spec, StaticPodSet, Status, Task, Time},
+    cluster::files::Keys,
     node::{Supplies, carry_out},
-    rollout::{Action, Cluster, Peer, Worker, WorkerState},
+    revision::{Blueprint, Snapshot, SourceKind},
+    rollout::{Cluster, Peer, Remark, Worker, WorkerState},
 };
-use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
 
 /// What a worker pod was created to do.
 #[derive(Clone, Debug, Hash)]
 pub struct Job {
     pub pod: String,
-    pub action: Action,
+    pub node: String,
+    pub set_uid: String,
+    pub work: Work,
     pub launch: Launch,
 }
 
+#[derive(Clone, Debug, Hash)]
+pub enum Work {
+    /// It mounts the Secrets of a revision and of the live volumes.
+    Install {
+        task: Task,
+        order: Box<Order>,
+        secrets: [Option<String>; 2],
+        has_fallback: bool,
+    },
+    Pull(String),
+}
+
 impl Job {
-    pub fn node(&self) -> &str {
-        match &self.action {
-            Action::Install { node, .. } | Action::Pull { node, .. } => node,
-            other => unreachable!("{other:?} makes no pod"),
-        }
+    pub fn order(&self) -> Option<(Task, &Order)> {
+        if let Work::Install { task, order, .. } = &self.work { Some((*task, order)) } else { None }
     }
 
-    pub fn order(&self) -> Option<(Task, &Order)> {
-        if let Action::Install { task, order, .. } = &self.action { Some((*task, order)) } else { None }
+    fn secrets(&self) -> [Option<&String>; 2] {
+        if let Work::Install { secrets, .. } = &self.work { secrets.each_ref().map(Option::as_ref) } else { [None; 2] }
     }
 }
 
@@ -38,6 +57,7 @@ impl Job {
 #[derive(Clone, Debug, Hash)]
 pub struct Process {
     pub job: Rc<Job>,
+    pub mounts: [Option<Rc<Keys>>; 2],
     pub frozen: bool,
     pub report: Option<Report>,
 }
@@ -55,25 +75,34 @@ pub enum Step {
 #[derive(Clone)]
 pub struct World {
     pub now: Time,
-    pub set: Rc<StaticPodSet>,
+    pub set: Arc<StaticPodSet>,
     /// The set's resourceVersion.
     pub version: u64,
-    /// The catalogue entry that the spec asks for.
-    pub wanted: usize,
-    /// The live content that it asks for.
+    /// That of the nodes and the pods.
+    pub pods_version: u64,
+    /// That of the ConfigMap, and that of the Secret.
+    pub input_versions: [u64; 2],
+    /// The catalogue entry of the template and the ConfigMap.
+    pub published: usize,
+    /// The content of the Secret, if the set has a live volume.
     pub pair: Option<usize>,
+    /// The operator's own.
+    pub secrets: BTreeMap<String, Rc<Keys>>,
+    /// The kubelet's last warning.
+    pub remark: Option<Remark>,
     /// The other set of its group, as the operator last saw it.
     pub peers: Vec<Peer>,
+    /// The ConfigMap is missing.
     pub spec_is_refused: bool,
     pub machines: Vec<Machine>,
     pub workers: BTreeMap<String, (Arc<Worker>, Rc<Job>)>,
     pub processes: Vec<Process>,
     pub operators: Vec<Operator>,
     pub api_is_up: bool,
-    pub creation_is_denied: bool,
+    pub refused: BTreeSet<Write>,
     /// The set's deletion is complete.
     pub gone: bool,
-    pub backup: Option<(Rc<StaticPodSet>, usize)>,
+    pub backup: Option<Rc<World>>,
     pub serial: u64,
     pub history: checks::History,
     /// Kept only when a failure is replayed, or a test reads it.
@@ -83,13 +112,17 @@ pub struct World {
 impl World {
     pub fn new(nodes: usize, configure: impl FnOnce(&mut Spec)) -> Self {
         let now = Time(1_800_000_000_000);
-        let mut set = catalogue::set(&CATALOGUE[0].template);
+        let mut set = catalogue::set(0, false);
         configure(&mut set.spec);
         Self {
             now,
-            set: Rc::new(set),
+            set: Arc::new(set),
             version: 1,
-            wanted: 0,
+            pods_version: 0,
+            input_versions: [0; 2],
+            published: 0,
+            secrets: BTreeMap::new(),
+            remark: None,
             pair: None,
             peers: Vec::new(),
             spec_is_refused: false,
@@ -98,13 +131,27 @@ impl World {
             processes: Vec::new(),
             operators: vec![Operator::new(now)],
             api_is_up: true,
-            creation_is_denied: false,
+            refused: BTreeSet::new(),
             gone: false,
             backup: None,
             serial: 0,
             history: checks::History::default(),
             trace: None,
         }
+    }
+
+    pub fn give_it_a_live_volume(&mut self) {
+        let spec = &mut Arc::make_mut(&mut self.set).spec;
+        (spec.template, spec.live_volumes, self.pair) = (catalogue::template(0, true), vec!["tls".into()], Some(0));
+    }
+
+    /// The catalogue entry that the spec asks for.
+    pub fn wanted(&self) -> usize {
+        self.set.spec.pinned_revision.as_ref().map_or(self.published, |name| KNOWN[name].index)
+    }
+
+    pub fn input_version(&self, kind: SourceKind) -> String {
+        self.input_versions[usize::from(kind == SourceKind::Secret)].to_string()
     }
 
     pub fn log(&mut self, line: impl FnOnce(&Self) -> String) {
@@ -131,19 +178,22 @@ impl World {
                 .filter_map(|machine| Some((machine.name().into(), machine.mirror.clone()?)))
                 .collect(),
             workers: self.workers.iter().map(|(name, (worker, _))| (name.clone(), worker.clone())).collect(),
-            remarks: BTreeMap::new(),
+            ..Cluster::default()
         }
     }
 
     /// Something in the API has changed.
     pub fn notify(&mut self) {
-        self.operators.iter_mut().for_each(|operator| operator.stirred = true);
+        self.pods_version += 1;
+        self.operators.iter_mut().for_each(|operator| operator.has_news = true);
     }
 
     pub fn change_set(&mut self, change: impl FnOnce(&mut StaticPodSet)) {
-        change(Rc::make_mut(&mut self.set));
+        let set = Arc::make_mut(&mut self.set);
+        change(set);
         self.version += 1;
-        self.notify();
+        set.metadata.resource_version = Some(self.version.to_string());
+        self.operators.iter_mut().for_each(|operator| operator.has_news = true);
     }
 
     pub fn change_spec(&mut self, change: impl FnOnce(&mut Spec)) {
@@ -154,14 +204,16 @@ impl World {
     }
 
     pub fn machine_of(&self, job: &Job) -> Option<usize> {
-        self.machines.iter().position(|machine| machine.name() == job.node())
+        self.machines.iter().position(|machine| machine.name() == job.node)
     }
 
     pub fn steps(&self) -> Vec<Step> {
         let (api, machines) = (self.api_is_up, || self.machines.iter().enumerate());
         let connected = |job: &Job| self.machine_of(job).is_some_and(|index| self.machines[index].is_connected());
-        let may_start =
-            |(worker, job): &(Arc<Worker>, Rc<Job>)| matches!(worker.state, WorkerState::Pending(_)) && connected(job);
+        let can_mount = |job: &Job| job.secrets().into_iter().flatten().all(|name| self.secrets.contains_key(name));
+        let may_start = |(worker, job): &(Arc<Worker>, Rc<Job>)| {
+            matches!(worker.state, WorkerState::Pending(_)) && connected(job) && can_mount(job)
+        };
         let mut steps = Vec::new();
         steps.extend(
             self.processes
@@ -182,7 +234,7 @@ impl World {
             self.operators
                 .iter()
                 .enumerate()
-                .filter(|(_, it)| api && !self.gone && it.is_due(self.now))
+                .filter(|(_, it)| api && it.is_due(self.now))
                 .map(|(i, _)| Step::Reconcile(i)),
         );
         steps
@@ -190,8 +242,7 @@ impl World {
 
     /// The next time at which anything happens by itself. The operator has only the alarms that it set.
     pub fn next_timer(&self) -> Option<Time> {
-        let alarms =
-            self.operators.iter().filter_map(|operator| operator.wake).filter(|_| self.api_is_up && !self.gone);
+        let alarms = self.operators.iter().filter_map(|operator| operator.wake).filter(|_| self.api_is_up);
         alarms
             .chain(self.machines.iter().flat_map(|machine| [machine.next_timer(), machine.fallback_timer()]).flatten())
             .filter(|timer| *timer > self.now)
@@ -238,13 +289,12 @@ impl World {
 
     fn start_worker(&mut self, index: usize) {
         let job = self.workers.values().nth(index).unwrap().1.clone();
-        let state = match &job.action {
-            Action::Pull { images, .. } if images.iter().any(|(image, _)| image == MISSING_IMAGE) => {
-                WorkerState::CannotPull("ErrImagePull".into())
-            }
-            Action::Pull { .. } => WorkerState::Pulled,
-            _ => {
-                self.processes.push(Process { job: job.clone(), frozen: false, report: None });
+        let state = match &job.work {
+            Work::Pull(image) if image == MISSING_IMAGE => WorkerState::CannotPull("ErrImagePull".into()),
+            Work::Pull(_) => WorkerState::Pulled,
+            Work::Install { .. } => {
+                let mounts = job.secrets().map(|name| Some(self.secrets[name?].clone()));
+                self.processes.push(Process { job: job.clone(), mounts, frozen: false, report: None });
                 WorkerState::Running
             }
         };
@@ -254,19 +304,19 @@ impl World {
     /// With a fuse, the installer gets only so far.
     pub fn run_installer(&mut self, index: usize, fuse: Option<u32>) -> Verdict {
         let job = self.processes[index].job.clone();
-        let (Action::Install { order, revision, live, task, .. }, Some(machine)) = (&job.action, self.machine_of(&job))
+        let (Work::Install { task, order, has_fallback, .. }, Some(machine)) = (&job.work, self.machine_of(&job))
         else {
             unreachable!()
         };
-        let blueprint = CATALOGUE
-            .iter()
-            .find(|entry| Some(&entry.revision.name) == revision.as_ref())
-            .map(|entry| if live.is_some() { &entry.with_live_volume } else { &entry.revision.blueprint });
-        let live = PAIRS.iter().find(|pair| Some(&pair.name) == live.as_ref()).map(|pair| &pair.blueprint);
-        let before = (self.machines[machine].manifest.clone(), self.machines[machine].serves());
+        let mounted =
+            |keys: &Rc<Keys>| Blueprint::new(Snapshot::decode(|key| keys.get(key).cloned()).unwrap()).unwrap();
+        let [revision, live] = self.processes[index].mounts.each_ref().map(|keys| keys.as_ref().map(mounted));
+        let supplies =
+            Supplies { revision: revision.as_ref(), live: live.as_ref(), fallback: has_fallback.then_some("{}") };
+        let before = Before::of(&self.machines[machine]);
         let report = self.machines[machine].change_disk(|disk| {
             disk.fuse = fuse;
-            let report = carry_out(disk, order, Supplies { revision: blueprint, live, fallback: Some("{}") });
+            let report = carry_out(disk, order, supplies);
             disk.fuse = None;
             report
         });
@@ -275,10 +325,16 @@ impl World {
         // Only a pod that replaces one which ran well is taken for the node's way to the API.
         let node = &mut self.machines[machine];
         node.severed |= self.set.spec.strategy.local_fallback
-            && before.1
-            && order.keep.is_some()
+            && before.served
+            && order.fallback.is_some()
             && node.manifest.as_ref().is_some_and(|now| now.behaviour() == catalogue::Behaviour::NeverReady);
-        checks::after_installer(self, machine, &job, before, &report)
+        checks::after_installer(self, machine, &job, &before, &report)
+    }
+
+    /// For when nothing else can happen.
+    pub fn pass_time(&mut self, until: Time) -> Verdict {
+        self.now = self.now.max(until);
+        checks::failures_go_back_in_time(self)
     }
 
     /// Lets everything happen that would, for this long.
@@ -295,11 +351,8 @@ impl World {
                         self.now = self.now + Duration::from_millis(10);
                     }
                 }
-                (None, Some(timer)) => self.now = timer,
-                (None, None) => {
-                    self.now = self.now.max(end);
-                    return Ok(());
-                }
+                (None, Some(timer)) => self.pass_time(timer)?,
+                (None, None) => return self.pass_time(end),
             }
         }
         Err("the cluster never comes to rest".into())

@@ -16,11 +16,7 @@ use crate::{
 };
 use serde::Serialize;
 use serde_json::{Value, json};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 /// The fields that commands set. A file that does not name one leaves it as it is, as `kubectl apply` does.
 const STEERING: [(&str, &str); 3] = [("", "paused"), ("", "pinnedRevision"), ("/strategy", "skipNodes")];
@@ -102,7 +98,8 @@ async fn preview(
     if pinned(after).is_some() {
         output::note(&format!("note: {} is pinned, so its template and files have no effect", after.name()));
     }
-    let sources: BTreeSet<_> = sets().flat_map(|set| revision::sources_to_read(set, pinned(set).as_deref())).collect();
+    let mut sources = revision::live_sources(after, &stored);
+    sources.extend(sets().flat_map(|set| revision::sources_to_read(set, pinned(set).as_deref())));
     let (mut available, inputs) = files::inputs(&remote.client, after.pod_namespace(), sources).await?;
 
     // Status may be behind what is applied, so it only stands in for a spec that gives no revision.
@@ -126,8 +123,11 @@ async fn preview(
     changes.extend(changes::between(old, wanted.snapshot())?);
     changes.extend(live.iter().flat_map(|live| changes::of_files(old_live, live.snapshot())));
 
-    stored.extend(live.iter().chain([&wanted]).map(|revision| (revision.name.clone(), revision.clone())));
-    let (cluster, peers, _) = listing::live(&remote.client, &remote.namespace, after).await?;
+    let of_the_wanted = live.map(|live| (wanted.name.clone(), live));
+    let mut live = revision::live_contents(after, &stored, &available, key);
+    live.extend(of_the_wanted);
+    stored.extend(live.values().chain([&wanted]).map(|revision| (revision.name.clone(), revision.clone())));
+    let (cluster, peers, _) = listing::fresh(&remote.client, &remote.namespace, after).await?;
     let seen = Observation {
         set: after,
         wanted: Ok(wanted),
@@ -138,6 +138,7 @@ async fn preview(
         cluster: &cluster,
         peers: &peers,
         denied: &BTreeMap::new(),
+        refused_writes: Vec::new(),
         watching_since: Time(0),
         entropy: 0,
     };

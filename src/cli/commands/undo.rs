@@ -31,7 +31,7 @@ pub struct Undo {
 /// The revision that the last change gave. There is none if that was refused, or is not recorded yet.
 async fn to_undo<'a>(remote: &Remote, set: &'a StaticPodSet) -> Result<Option<&'a RevisionEntry>> {
     let status = set.known();
-    let latest = status.revisions.last().filter(|_| !status.refuses_the_spec());
+    let latest = status.revisions.last().filter(|_| status.refusal.is_none());
     let (Some(entry), None) = (latest, &set.spec.pinned_revision) else { return Ok(latest) };
     let available = match files::inputs(&remote.client, set.pod_namespace(), revision::sources_to_read(set, None)).await
     {
@@ -86,11 +86,23 @@ impl Undo {
 
     /// Against every revision that a node may run, since any of them may have written data.
     async fn check_secrets(&self, remote: &Remote, set: &StaticPodSet, target: &RevisionEntry) -> Result<()> {
+        if target.only_on_nodes {
+            return refuse(format!(
+                "revision {} is not stored, because the set was created with a pin to it; to go back, apply its template",
+                target.number
+            ));
+        }
         let (status, earlier) = (set.known(), remote.snapshot(set, &target.name).await?);
         let mut secrets = BTreeSet::new();
         for entry in
             status.revisions_in_use().into_iter().filter(|_| !self.force).filter_map(|number| status.revision(number))
         {
+            if entry.only_on_nodes {
+                return refuse(format!(
+                    "revision {} is not stored, so its Secrets cannot be compared; if it is safe, add --force",
+                    entry.number
+                ));
+            }
             let changes = changes::of_files(Some(&remote.snapshot(set, &entry.name).await?), &earlier);
             secrets.extend(changes.into_iter().filter(|change| change.secret).map(|change| change.what));
         }

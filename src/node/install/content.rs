@@ -1,99 +1,91 @@
-//! Puts a revision's files, and those of the live volumes, on the node, and keeps the way back.
+//! Puts a revision's files, and those of the live volumes, on the node.
 
-use super::{Installer, Next, supplied};
+use super::{Installer, Next, Present, Write, supplied};
 use crate::{
-    api::{Content, Found},
+    api::{Content, Deployed, Found, Origin},
     node::{
         contents,
-        disk::{self, Access, Disk},
-        ledger::{Installed, sum},
-        live,
+        disk::{Disk, Entry},
+        ledger::State,
+        live, saved,
     },
     revision::manifest_text,
 };
 use std::io;
 
 impl<D: Disk> Installer<'_, D> {
-    pub(super) fn install(&mut self, found: &Found, manifest: Option<&[u8]>, content: &Content) -> io::Result<Next> {
+    pub(super) fn install(
+        &mut self,
+        present: &Present,
+        revision: &str,
+        content: &Content,
+        live: Option<String>,
+    ) -> io::Result<Option<Next>> {
         let blueprint = supplied(self.supplies.revision)?;
-        let running = if let Found::Ours { digest, .. } = found { Some(digest.as_str()) } else { None };
-        let previous = self.ledger.previous.as_ref().map(|previous| previous.digest.as_str());
-        // There is no telling which files a manifest uses once someone else has had it.
-        if running.is_some() || *found == Found::Absent {
-            contents::prune(
-                self.disk,
-                self.home,
-                &[running, previous, self.order.keep.as_deref(), Some(&content.digest)],
-            )?;
+        // There is no telling which files a manifest uses while someone else has it.
+        if present.digest().is_some() || present.found == Found::Absent {
+            self.prune_contents(present, &content.digest)?;
         }
-        self.provide_live_volumes(&blueprint.snapshot.live_volumes)?;
+        let volumes = &blueprint.snapshot.live_volumes;
+        self.stage_live()?;
+        let filled = live.as_ref().map(|live| live::volumes_with(self.disk, self.home, live)).transpose()?;
+        if let Some(empty) = volumes.iter().find(|name| !filled.iter().flatten().any(|folder| folder.ends_with(name))) {
+            // The operator sends the content once it hears that the node has another, or no manifest.
+            let error =
+                io::Error::other(format!("the live volume {empty} has no content; name it in spec.liveVolumes"));
+            return if present.digest().is_some() && live == self.ledger.state.live { Err(error) } else { Ok(None) };
+        }
         let pod = contents::write(self.disk, self.home, blueprint, content)?;
-        self.save(found, manifest)?;
-
-        // What never ran well, and what only restarts, is nothing to go back to.
-        let ran_well =
-            running.is_none_or(|running| self.order.keep.as_deref() == Some(running) && running != content.digest);
-        match manifest {
-            None => self.forget_previous()?,
-            Some(bytes) if ran_well => {
-                self.set_previous(bytes, self.ledger.installed.clone())?;
-            }
-            Some(_) => self.rebuild_previous(content)?,
-        }
-        let has_previous = self.disk.read(&contents::previous_file(self.home))?.is_some();
-        let trial = if has_previous { self.arm(&content.digest, None)? } else { None };
-        Ok(Next { trial, ..self.ours(&content.digest, manifest_text(pod, &self.order.fence.id)) })
+        self.ledger.revisions.insert(content.digest.clone(), revision.into());
+        let next = self.ours(&content.digest, manifest_text(pod, &self.order.fence.id), live);
+        self.with_a_way_back(present, next).map(Some)
     }
 
-    fn set_previous(&mut self, manifest: &[u8], installed: Option<Installed>) -> io::Result<()> {
-        self.ledger.previous = installed;
-        disk::put(self.disk, self.home, &contents::previous_file(self.home), manifest, Access::PRIVATE_FILE)
+    pub(super) fn refresh(&mut self, present: &Present) -> io::Result<Option<Next>> {
+        let (state, wanted) = (self.ledger.state.clone(), supplied(self.order.live.as_ref())?);
+        let Some(digest) = present.digest().filter(|_| state.live.as_ref() != Some(&wanted.digest)) else {
+            return Ok(None);
+        };
+        let live = self.stage_live()?;
+        let refreshed = self.order.replaces.clone();
+        let trial = self.arm(Deployed::ours(digest, live.clone()))?.or(state.trial.clone());
+        Ok(Some(Next { manifest: Write::Leave, state: State { live, refreshed, trial, ..state } }))
     }
 
-    /// A manifest that a person deleted could not be copied, but the content that last ran well is still here.
-    fn rebuild_previous(&mut self, content: &Content) -> io::Result<()> {
-        if let Some(digest) = self.order.keep.clone().filter(|keep| *keep != content.digest)
-            && self.disk.read(&contents::previous_file(self.home))?.is_none()
-            && let Some(pod) = contents::stored_pod(self.disk, self.home, &digest)?
-        {
-            // No attempt has this marker, so its pod passes for none's.
-            let marker = "previous".to_owned();
-            let text = manifest_text(pod, &marker);
-            self.set_previous(text.as_bytes(), Some(Installed { sum: sum(Some(text.as_bytes())), digest, marker }))?;
-        }
-        Ok(())
+    /// All that the node may have to go back to, whether or not this order is carried out to its end.
+    fn ways_back(&self) -> Vec<Deployed> {
+        let State { way_back, refreshed, .. } = &self.ledger.state;
+        let recorded = way_back.iter().map(|way_back| &way_back.replaced).chain(refreshed);
+        recorded.chain(&self.order.replaces).map(|replaced| replaced.from.clone()).collect()
     }
 
-    pub(super) fn forget_previous(&mut self) -> io::Result<()> {
-        self.ledger.previous = None;
-        self.disk.remove(&contents::previous_file(self.home))
-    }
-
-    fn provide_live_volumes(&mut self, volumes: &[String]) -> io::Result<()> {
-        for volume in volumes {
-            if let Some(content) = &self.order.live
-                && (self.ledger.live.is_none() || !live::has_files(self.disk, self.home, volume)?)
-            {
-                live::stage(self.disk, self.home, supplied(self.supplies.live)?, content)?;
-                self.ledger.live.get_or_insert(content.digest.clone());
-            }
-            if !live::has_files(self.disk, self.home, volume)? {
-                return Err(io::Error::other(format!(
-                    "the live volume {volume} has no content; name it in spec.liveVolumes"
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn refresh(&mut self) -> io::Result<()> {
-        let content = supplied(self.order.live.as_ref())?;
-        if self.ledger.live.as_ref() != Some(&content.digest) {
+    /// Returns the digest of the mounted content of the live volumes.
+    fn stage_live(&mut self) -> io::Result<Option<String>> {
+        let wanted = self.order.live.as_ref();
+        let ways_back = self.ways_back();
+        let kept = ways_back.iter().map(|from| &from.live).chain([&self.ledger.state.live]).flatten();
+        let keep: Vec<_> = kept.chain(wanted.map(|content| &content.digest)).map(String::as_str).collect();
+        live::prune(self.disk, self.home, &keep)?;
+        if let Some(content) = wanted {
             live::stage(self.disk, self.home, supplied(self.supplies.live)?, content)?;
-            if let Some(before) = self.ledger.live.replace(content.digest.clone()) {
-                self.ledger.trial = self.arm(&content.digest, Some(before))?.or(self.ledger.trial.take());
-            }
         }
-        Ok(())
+        Ok(wanted.map(|content| content.digest.clone()))
+    }
+
+    fn prune_contents(&mut self, present: &Present, new: &str) -> io::Result<()> {
+        // An edit of our manifest mounts our files still, and names them.
+        let mut needed = [present.digest().unwrap_or_default(), new].join(" ");
+        for from in self.ways_back() {
+            let text = match from.manifest {
+                Origin::Ours(digest) => digest,
+                Origin::Saved(sum) => match saved::find(self.disk, self.home, &sum)? {
+                    Some(Entry::File(bytes)) => String::from_utf8_lossy(&bytes).into_owned(),
+                    _ => continue,
+                },
+            };
+            needed = format!("{needed} {text}");
+        }
+        self.ledger.revisions.retain(|digest, _| needed.contains(digest));
+        contents::prune(self.disk, self.home, |digest| needed.contains(digest))
     }
 }

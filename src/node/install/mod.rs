@@ -2,18 +2,18 @@
 //! with all of its files. Run again, it finishes or changes nothing. The caller holds the lock.
 
 mod content;
-mod trial;
+mod way_back;
 
 use super::{
     contents,
-    disk::{self, Access, Disk},
+    disk::{self, Disk, Entry},
     duplicates, fallback,
-    ledger::{Installed, Ledger, Stage, Sum, Swap, Trial, sum},
-    live,
+    ledger::{Installed, Ledger, State, Sum, Swap, sum},
+    live, saved,
 };
 use crate::{
-    api::{Content, Found, Goal, Order, Report, names},
-    revision::{Blueprint, manifest_text},
+    api::{Blocker, Deployed, Found, Goal, Order, Report, names},
+    revision::Blueprint,
 };
 use std::{io, path::Path};
 
@@ -27,7 +27,7 @@ pub struct Supplies<'a> {
 }
 
 pub fn carry_out(disk: &mut impl Disk, order: &Order, supplies: Supplies) -> Report {
-    let (home, path) = (names::home(&order.set), Path::new(&order.manifest_path));
+    let (home, path) = (names::home(&order.place.set), Path::new(&order.place.manifest_path));
     Ledger::read(disk, &home)
         .and_then(|ledger| Installer { disk, order, supplies, home: &home, path, ledger }.run())
         .unwrap_or_else(|error| Report::Failed(error.to_string()))
@@ -42,16 +42,32 @@ struct Installer<'a, D> {
     ledger: Ledger,
 }
 
-/// What the manifest's path is about to hold, and the ledger to say of it.
-#[derive(Default)]
+/// What is at the manifest's path when the order begins.
+struct Present {
+    entry: Option<Entry>,
+    found: Found,
+}
+
+/// What the node is about to have, once all of its files are in place.
 struct Next {
-    bytes: Option<Vec<u8>>,
-    installs: Option<Installed>,
-    trial: Option<Trial>,
+    manifest: Write,
+    state: State,
+}
+
+enum Write {
+    Leave,
+    Put(Entry),
+    Remove,
 }
 
 fn supplied<T>(supply: Option<T>) -> io::Result<T> {
     supply.ok_or_else(|| io::Error::other("the installer's pod lacks what its order needs"))
+}
+
+impl Present {
+    fn digest(&self) -> Option<&str> {
+        if let Found::Ours { digest, .. } = &self.found { Some(digest) } else { None }
+    }
 }
 
 impl<D: Disk> Installer<'_, D> {
@@ -64,130 +80,136 @@ impl<D: Disk> Installer<'_, D> {
         self.disk.sync(disk::parent(self.path))?;
         self.disk.sync(self.home)?;
 
-        let manifest = self.disk.read(self.path)?;
-        let mut on_disk = sum(manifest.as_deref());
+        let entry = self.disk.entry(self.path)?;
+        let mut on_disk = sum(entry.as_ref());
         let interrupted = self.ledger.swap.is_some();
         let unfinished = self.ledger.settle(&on_disk);
-        let found = self.ledger.classify(&on_disk);
-        let blocker = self.blocker(&found)?;
+        if !repeated {
+            self.ledger.meet(self.order.contact, &on_disk);
+        }
+        let present = Present { entry, found: self.ledger.classify(&on_disk) };
+        let blocker = self.blocker(&present)?;
         self.show_live()?;
         if !repeated || interrupted {
             self.ledger.fence = self.order.fence.clone();
-            self.disk.make_folder(self.home, Access::PRIVATE_FOLDER)?;
+            self.disk.make_folder(self.home, disk::Access::PRIVATE_FOLDER)?;
             let may_write = (!repeated || unfinished) && blocker.is_none();
             if may_write
-                && self.order.over.covers(&found)
-                && let Some(next) = self.prepare(&found, manifest.as_deref())?
+                && (self.order.over.covers(&present.found) || matches!(self.order.goal, Goal::Revert { .. }))
+                && let Some(next) = self.prepare(&present)?
             {
-                on_disk = self.swap(on_disk, next)?;
+                on_disk = self.apply(&present, next)?;
             } else {
-                self.leave_the_manifest(&found, may_write)?;
+                self.leave_as_it_is(&present.found, may_write)?;
+            }
+            if matches!(self.ledger.classify(&on_disk), Found::Edited { .. }) {
+                self.ledger.reported.clone_from(&on_disk);
             }
             self.ledger.write(self.disk, self.home)?;
             self.show_live()?;
         }
         let survey = self.ledger.survey(&on_disk, blocker);
-        fallback::tidy(self.disk, self.order, &self.ledger, &survey.found)?;
-        Ok(Report::Done(survey))
+        fallback::tidy(self.disk, &self.order.place, &self.ledger, &survey.found, self.supplies.fallback)?;
+        Ok(survey.into())
     }
 
-    fn blocker(&mut self, found: &Found) -> io::Result<Option<String>> {
-        let hold = names::hold(&self.order.set);
-        if self.disk.list(self.home)?.iter().any(|name| self.home.join(name) == hold) {
-            return Ok(Some(hold.to_string_lossy().into_owned()));
+    fn blocker(&mut self, present: &Present) -> io::Result<Option<Blocker>> {
+        if self.disk.entry(&names::hold(&self.order.place.set))?.is_some() {
+            return Ok(Some(Blocker::Hold));
         }
-        duplicates::find(self.disk, self.order, found)
+        if present.entry == Some(Entry::Other) {
+            return Ok(Some(Blocker::Unreadable));
+        }
+        duplicates::find(self.disk, &self.order.place, &present.found)
     }
 
     fn show_live(&mut self) -> io::Result<()> {
-        self.ledger.live.iter().try_for_each(|digest| live::show(self.disk, self.home, digest))
+        self.ledger.state.live.iter().try_for_each(|digest| live::show(self.disk, self.home, digest))
     }
 
-    /// Puts everything in place but the manifest. `None` if the manifest is to stay as it is.
-    fn prepare(&mut self, found: &Found, manifest: Option<&[u8]>) -> io::Result<Option<Next>> {
-        let running = if let Found::Ours { digest, .. } = found { Some(digest.as_str()) } else { None };
-        let next = match &self.order.goal {
-            Goal::Inspect | Goal::Confirm => None,
-            Goal::Remove => Some(Next::default()),
-            Goal::Install { content: Content { digest, .. }, restart: false } | Goal::Restore { digest }
-                if running == Some(digest) =>
-            {
-                None
+    /// Writes all that no pod sees yet. `None` if the node is to stay as it is.
+    fn prepare(&mut self, present: &Present) -> io::Result<Option<Next>> {
+        match &self.order.goal {
+            Goal::Inspect | Goal::Confirm => Ok(None),
+            Goal::Install { content, restart: false, .. } if present.digest() == Some(&content.digest) => Ok(None),
+            Goal::Install { revision, content, live, .. } => self.install(present, revision, content, live.clone()),
+            Goal::Refresh => self.refresh(present),
+            Goal::Remove => {
+                let state = State { live: self.ledger.state.live.clone(), ..State::default() };
+                Ok(Some(Next { manifest: Write::Remove, state }))
             }
-            Goal::Install { content, .. } => return self.install(found, manifest, content).map(Some),
-            Goal::Restore { digest } if digest == names::ADOPTED => self
-                .disk
-                .read(&contents::adopted_file(self.home))?
-                .map(|bytes| Next { bytes: Some(bytes), ..Next::default() }),
-            Goal::Restore { digest } => self.stored(digest)?,
-            Goal::Refresh => return self.refresh().map(|()| None),
-            Goal::Revert { digest } => {
-                self.ledger.live = Some(digest.clone());
-                self.ledger.trial.take_if(|trial| matches!(trial.stage, Stage::Armed { live: Some(_), .. }));
-                None
+            Goal::Restore { to, restart } => {
+                self.restore(present, to, *restart)?.map(|next| self.with_a_way_back(present, next)).transpose()
             }
-            Goal::Undo { account } => self.undo(account)?,
-            Goal::StandIn { uid } => return self.stand_in(manifest, uid.as_deref()),
-        };
-        if next.is_some() {
-            self.save(found, manifest)?;
+            Goal::Revert { live } => match present.found.origin() {
+                Some(manifest) => self.restore(present, &Deployed { manifest, live: Some(live.clone()) }, false),
+                None => Ok(None),
+            },
+            Goal::FallBack { account } => self.fall_back(present, account),
+            Goal::StandIn { uid } => self.stand_in(present, uid.as_deref()),
         }
-        Ok(next)
     }
 
-    fn leave_the_manifest(&mut self, found: &Found, may_write: bool) -> io::Result<()> {
-        let is_armed = |trial: &mut Trial| matches!(trial.stage, Stage::Armed { .. });
+    fn leave_as_it_is(&mut self, found: &Found, may_write: bool) -> io::Result<()> {
         match (&self.order.goal, found) {
             // What a person has put there is not the fallback's to undo.
-            (Goal::Confirm, _) | (Goal::Undo { .. }, Found::Edited | Found::Deleted) => {
-                self.ledger.trial.take_if(is_armed);
+            (Goal::Confirm, _)
+            | (Goal::FallBack { .. }, Found::Edited { .. } | Found::Foreign { .. } | Found::Deleted | Found::Absent) => {
+                self.ledger.state.trial.take_if(|trial| trial.is_armed());
             }
             // A removed pod may read its files until it has stopped, so they go at the next look.
             (Goal::Inspect, Found::Absent) if may_write => {
-                self.forget_previous()?;
-                contents::prune(self.disk, self.home, &[])?;
+                self.disk.remove(&saved::previous_file(self.home))?;
+                contents::prune(self.disk, self.home, |_| false)?;
                 self.disk.remove(&self.home.join(names::LIVE))?;
-                self.ledger.live = None;
+                (self.ledger.state, self.ledger.revisions) = Default::default();
             }
             _ => {}
         }
-        contents::make_current(self.disk, self.home, self.ledger.installed.as_ref().map(|ours| ours.digest.as_str()))
+        let installed = self.ledger.state.installed.as_ref();
+        contents::make_current(self.disk, self.home, installed.map(|ours| ours.digest.as_str()))
     }
 
-    fn ours(&self, digest: &str, text: String) -> Next {
-        let installs =
-            Installed { sum: sum(Some(text.as_bytes())), digest: digest.into(), marker: self.order.fence.id.clone() };
-        Next { bytes: Some(text.into_bytes()), installs: Some(installs), trial: None }
+    /// Our manifest, with this attempt's marker in its text.
+    fn ours(&self, digest: &str, text: String, live: Option<String>) -> Next {
+        let entry = Entry::File(text.into_bytes());
+        let installed =
+            Installed { sum: sum(Some(&entry)), digest: digest.into(), marker: self.order.fence.id.clone() };
+        let way_back = self.ledger.state.way_back.clone();
+        Next {
+            manifest: Write::Put(entry),
+            state: State { installed: Some(installed), live, way_back, ..State::default() },
+        }
     }
 
-    fn stored(&mut self, digest: &str) -> io::Result<Option<Next>> {
-        let pod = contents::stored_pod(self.disk, self.home, digest)?;
-        Ok(pod.map(|pod| self.ours(digest, manifest_text(pod, &self.order.fence.id))))
-    }
-
-    fn save(&mut self, found: &Found, manifest: Option<&[u8]>) -> io::Result<()> {
-        match (found, manifest) {
-            (Found::Foreign, Some(bytes)) => {
-                contents::save(self.disk, self.home, &contents::adopted_file(self.home), bytes)
+    /// Returns the sum of what is then at the manifest's path.
+    fn apply(&mut self, present: &Present, Next { manifest, state }: Next) -> io::Result<Sum> {
+        let from = sum(present.entry.as_ref());
+        let entry = match manifest {
+            Write::Leave => {
+                self.ledger.state = state;
+                return Ok(from);
             }
-            (Found::Edited, Some(bytes)) => contents::save_edit(self.disk, self.home, self.order.fence.number, bytes),
-            _ => Ok(()),
+            Write::Put(entry) => Some(entry),
+            Write::Remove => None,
+        };
+        if let Some(old) = &present.entry {
+            saved::keep(self.disk, self.home, self.order.fence.number, &present.found, old)?;
         }
-    }
-
-    fn swap(&mut self, from: Sum, Next { bytes, installs, trial }: Next) -> io::Result<Sum> {
-        let (to, digest) = (sum(bytes.as_deref()), installs.as_ref().map(|ours| ours.digest.clone()));
         // The dot hides it from the kubelet.
-        let staging = self.path.with_file_name(format!(".{}.staging", self.order.set));
-        if let Some(bytes) = &bytes {
-            disk::stage(self.disk, &staging, bytes, Access::PRIVATE_FILE)?;
+        let staging = self.path.with_file_name(format!(".{}.staging", self.order.place.set));
+        if let Some(entry) = &entry {
+            disk::stage_entry(self.disk, &staging, entry)?;
         }
-        self.ledger.swap = Some(Swap { from, to: to.clone(), installs, trial });
+        let to = sum(entry.as_ref());
+        self.ledger.swap = Some(Swap { from, to: to.clone(), then: state.clone() });
         self.ledger.write(self.disk, self.home)?;
         // The links go first: once the kubelet shows the new pod, nobody runs this order again.
-        self.show_live()?;
-        contents::make_current(self.disk, self.home, digest.as_deref())?;
-        match bytes {
+        if let Some(new) = &state.live {
+            live::bridge(self.disk, self.home, self.ledger.state.live.as_deref(), new)?;
+        }
+        contents::make_current(self.disk, self.home, state.installed.as_ref().map(|ours| ours.digest.as_str()))?;
+        match entry {
             Some(_) => self.disk.rename(&staging, self.path)?,
             None => self.disk.remove(self.path)?,
         }

@@ -1,172 +1,139 @@
-//! Starts, continues and withdraws attempts, within the budget.
+//! Puts each node's proposals to the gate, begins what it admits, and withdraws what it no longer does.
 
-mod gates;
-mod issue;
+mod begin;
+mod nudges;
+mod orders;
 mod pulls;
+mod tickets;
 
 use super::{
-    MAX_ATTEMPTS,
-    aim::{Rollout, needs_a_look},
-    budget::Budget,
-    errand::{self, INSTALLER, Standing},
-    group::{self, Group},
-    members::{Member, Role, Target},
-    orders,
-    pass::Pass,
+    WorkerState,
+    desired::{self, Proposal},
+    effects::Effects,
+    gates::{self, Fleet},
+    jobs::{self, INSTALLER},
+    live,
+    members::Member,
+    scene::Scene,
 };
-use crate::api::{Attempt, Phase, Pull, Reason, Task};
-use gates::is_scout;
+use crate::api::{Installer, Report, Task, Wait};
+use tickets::Tickets;
 
-struct Scheduler<'p, 'a> {
-    pass: &'p mut Pass<'a>,
-    rollout: &'p Rollout,
-    budget: Budget,
-    group: Group<'a>,
-    attempts: usize,
-    pulls: usize,
-    /// The nodes that have, or are about to have, the latest revision on trial.
-    scouts: usize,
-    /// A serving node has new live content on trial.
-    refreshing: bool,
-    budget_is_spent: bool,
+struct Scheduler<'s, 'a> {
+    scene: &'s Scene<'a>,
+    fleet: Fleet<'s, 'a>,
+    tickets: Tickets,
+    effects: &'s mut Effects,
 }
 
-/// Returns whether a node is waiting for the budget.
-pub(super) fn schedule<'a>(pass: &mut Pass<'a>, rollout: &Rollout, members: &mut [Member<'a>]) -> bool {
-    let group = group::survey(pass);
-    let mut scheduler = Scheduler {
-        budget: Budget::new(pass, members, &group),
-        group,
-        refreshing: members.iter().any(|member| member.counts() && member.is_on_live_trial()),
-        attempts: members.iter().filter(|member| member.counts() && member.takes_room()).count(),
-        pulls: 0,
-        scouts: members.iter().filter(|member| member.counts() && is_scout(pass, member)).count(),
-        budget_is_spent: false,
-        pass,
-        rollout,
-    };
+pub(super) fn schedule<'a>(scene: &mut Scene<'a>, members: &mut [Member<'a>], effects: &mut Effects) {
+    members.iter_mut().for_each(|member| member.new_live = live::news(scene, member));
+    let mut scheduler = Scheduler { scene, fleet: Fleet::of(scene, members), tickets: Tickets::of(scene), effects };
     // Nodes that cost nothing go first, then those that are disturbed already.
     let mut queue: Vec<_> = members.iter_mut().collect();
-    queue.sort_by_cached_key(|member| {
-        (
-            member.is_serving(),
-            !member.is_known_down(scheduler.pass),
-            member.state.failure.is_none(),
-            !member.node.cordoned,
-        )
+    queue.sort_by_cached_key(|it| {
+        (it.is_serving(), !it.is_known_down(scene), it.record.failure.is_none(), !it.node.cordoned)
     });
     for member in queue {
-        let pull = member.state.pull.take();
-        if !member.counts() || !member.node_is_ready() || member.is_released(scheduler.pass.spec) {
-            continue;
+        if member.counts() && !member.is_released(scene.spec) {
+            scheduler.attend_to(member);
+        } else {
+            member.record.images = None;
         }
-        if member.installing().is_none() {
-            scheduler.start(member, pull);
-        }
-        scheduler.tend(member);
     }
-    let budget_is_spent = scheduler.budget_is_spent;
-    let at_work = |member: &Member| {
-        let pulling = member
-            .state
-            .pull
-            .as_ref()
-            .is_some_and(|pull| pull.errand.as_ref().is_none_or(|errand| errand.setback.is_none()));
-        member.counts() && (member.state.is_being_changed() || pulling)
+    let Scheduler { fleet, tickets, .. } = scheduler;
+    (scene.status.size_before_removal, scene.status.last_attempt) = (fleet.size_before_removal(), tickets.last_number);
+
+    let wants_a_turn = |member: &Member| {
+        let is_pulling =
+            member.record.images.is_some() && member.record.puller().is_none_or(|job| job.setback.is_none());
+        member.counts()
+            && (member.record.is_being_changed() || is_pulling || member.waits.iter().any(Wait::is_for_the_budget))
     };
-    let wants_turn = pass.spec.strategy.group.is_some() && (budget_is_spent || members.iter().any(at_work));
-    pass.status.turn = wants_turn.then(|| pass.status.turn.unwrap_or(pass.now));
-    budget_is_spent
+    let wants_a_turn = scene.spec.strategy.group.is_some() && members.iter().any(wants_a_turn);
+    scene.status.turn = wants_a_turn.then(|| scene.status.turn.unwrap_or(scene.now));
 }
 
 impl<'a> Scheduler<'_, 'a> {
-    fn start(&mut self, member: &mut Member<'a>, pull: Option<Pull>) {
-        if !member.takes_room() && self.attempts >= MAX_ATTEMPTS {
-            return;
+    fn attend_to(&mut self, member: &mut Member<'a>) {
+        self.effects.alarms.extend(member.known_down_at(self.scene));
+        let mut admitted = None;
+        if member.record.state.installer().is_none() {
+            admitted = self.begin_the_first_that_may(member);
         }
-        let target = self.target(member);
-        if needs_a_look(self.pass, member) {
-            // With no mirror pod the node may be empty, and then one installer does both jobs.
-            let first = member.mirror.is_none() && member.state.attempt.is_none() && !self.rollout.suspended;
-            return match target.filter(|target| first && self.fits(member, target)) {
-                Some(target) => self.issue(member, Task::Create, Some(&target)),
-                None => self.issue(member, Task::Inspect, None),
+        if member.node_is_ready() {
+            self.keep_the_installer_going(member, admitted);
+        }
+        nudges::nudge(self.scene, member, self.effects);
+    }
+
+    fn begin_the_first_that_may(&mut self, member: &mut Member<'a>) -> Option<Proposal<'a>> {
+        self.effects.alarms.extend(desired::next_look(self.scene, member));
+        let held = gates::latest_may_go(member, &self.fleet, false).err();
+        let mut to_pull_for = None;
+        for proposal in desired::proposals(self.scene, member, held.as_ref()) {
+            let Err(wait) = gates::admit(&proposal, member, &self.fleet) else {
+                self.begin(member, &proposal);
+                return Some(proposal);
             };
-        }
-        if member.state.blocker.is_some() || member.is_on_live_trial() {
-            return;
-        }
-        if self.may_refresh(member) {
-            self.issue(member, Task::Refresh, None);
-        } else if self.rollout.removes(self.pass, member) && self.may_remove(member) {
-            self.issue(member, Task::Remove, None);
-        } else if let Some(target) = target
-            && let Some(task) = self.rollout.write(self.pass, member, &target)
-            && self.fits(member, &target)
-            && (!task.disrupts() || self.may_replace(member, &target, pull))
-        {
-            self.issue(member, task, Some(&target));
-        } else if member.can_roll_back(self.pass.spec) {
-            self.issue(member, Task::RollBack, None);
-        }
-    }
-
-    fn target(&self, member: &Member<'a>) -> Option<Target<'a>> {
-        let collides = member.obstacle.as_ref().is_some_and(|obstacle| obstacle.reason == Reason::NameCollision);
-        let has_files = self.pass.status.live.is_none() || member.live.is_some();
-        self.rollout.target(self.pass, member).filter(|_| member.role == Role::Selected && !collides && has_files)
-    }
-
-    /// Keeps an installer going for the node's attempt.
-    fn tend(&mut self, member: &mut Member<'a>) {
-        let Some(Attempt { phase: Phase::Installing { task, number, errand }, .. }) = &mut member.state.attempt else {
-            return;
-        };
-        // In a group, the claim is stored before the look at the other sets that decides.
-        let is_stored = self.pass.seen.set.status.as_ref().is_some_and(|status| status.last_attempt >= Some(*number));
-        if self.pass.spec.strategy.group.is_some() && task.disrupts() && !is_stored {
-            return;
-        }
-        let (task, standing) = (*task, errand::assess(self.pass, INSTALLER, member.node, errand));
-        if standing == Standing::Running {
-            return;
-        }
-        let target = self.attempted(member);
-        let still_right = match task {
-            Task::Inspect | Task::RollBack | Task::Confirm | Task::Revert => true,
-            Task::Refresh if member.is_on_live_trial() => self.wants_refresh(member) && self.within_budget(member),
-            Task::Refresh => self.wants_refresh(member) && member.is_known_down(self.pass),
-            Task::Create => target.is_some(),
-            Task::Replace | Task::Restart => {
-                let served = member.state.attempt.as_ref().is_some_and(|attempt| attempt.served);
-                target
-                    .as_ref()
-                    .is_some_and(|target| self.within_budget(member) && self.may_still_try(member, target, served))
+            self.effects.alarms.extend(wait.deadline());
+            if wait.is_for_its_turn() && to_pull_for.is_none() && !proposal.images_to_pull(member).is_empty() {
+                to_pull_for = Some((proposal, wait == Wait::Pulling));
             }
-            Task::Remove => matches!(member.role, Role::Leaving(_)) && self.may_remove(member),
-        };
-        if !still_right {
-            // Its installer may run yet, so the claim ends only with a later attempt's fence.
-            self.pass.tell(
-                "InstallerWithdrawn",
-                format!("{}: the installer is no longer wanted, or no longer within the budget", member.name()),
-            );
-            self.issue(member, Task::Inspect, None);
-            return self.tend(member);
+            member.waits.push(wait);
         }
-        if standing == Standing::Due {
-            orders::launch(self.pass, member, target.as_ref());
+        match to_pull_for {
+            None => member.record.images = None,
+            Some((proposal, is_its_turn)) => {
+                // It keeps its place, so that the order does not depend on whose pull is quickest.
+                if is_its_turn {
+                    self.fleet.count(&proposal, member);
+                }
+                self.pull(member, &proposal);
+            }
+        }
+        None
+    }
+
+    /// `admitted` is what has begun in this very plan.
+    fn keep_the_installer_going(&mut self, member: &mut Member<'a>, admitted: Option<Proposal<'a>>) {
+        let (scene, node) = (self.scene, member.node);
+        let Some(installer) = member.record.state.installer_mut() else { return };
+        let worker = jobs::worker(scene, INSTALLER, &node.facts.name, &installer.job);
+        if let Some(WorkerState::Reported(Report::Fenced(on_disk))) = worker.map(|worker| &worker.state) {
+            *installer = self.tickets.installer(installer.task, *on_disk);
+        }
+        let Installer { task, number, job } = installer;
+        // In a group, the claim is stored before the look at the other sets that decides.
+        if scene.spec.strategy.group.is_some() && task.disrupts() && scene.seen.set.known().last_attempt < Some(*number)
+        {
+            return;
+        }
+        let (task, progress) = (*task, jobs::progress(scene, INSTALLER, node, job));
+        job.setback = progress.setback;
+        self.effects.alarms.extend(progress.next_try);
+        if progress.is_running {
+            return;
+        }
+        match admitted.or_else(|| self.still_admitted(member, task)) {
+            Some(proposal) if progress.next_try.is_some_and(|time| time <= scene.now) => self.launch(member, &proposal),
+            Some(_) => {}
+            None => self.withdraw(member),
         }
     }
 
-    /// The attempt's content, if the node should still get it. A pause lets it finish.
-    fn attempted(&self, member: &Member<'a>) -> Option<Target<'a>> {
-        let unpaused = Rollout { suspended: false, ..*self.rollout }
-            .target(self.pass, member)
-            .filter(|_| member.role == Role::Selected);
-        [self.target(member), unpaused]
-            .into_iter()
-            .flatten()
-            .find(|target| member.digest() == Some(&target.content.digest))
+    fn still_admitted(&self, member: &mut Member<'a>, task: Task) -> Option<Proposal<'a>> {
+        let held = gates::latest_may_go(member, &self.fleet, false).err();
+        let is_admitted = |proposal: &Proposal| gates::admit(proposal, member, &self.fleet).is_ok();
+        desired::resumed(self.scene, member, held.as_ref(), task).into_iter().find(is_admitted)
+    }
+
+    /// Its installer may run yet, so the claim ends only with a later attempt's fence.
+    fn withdraw(&mut self, member: &mut Member<'a>) {
+        let message = format!("{}: the installer is no longer wanted, or no longer within the budget", member.name());
+        self.effects.tell("InstallerWithdrawn", message);
+        let look = Proposal::of(Task::Inspect);
+        self.begin(member, &look);
+        self.launch(member, &look);
     }
 }

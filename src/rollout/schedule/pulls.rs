@@ -4,52 +4,31 @@ use super::Scheduler;
 use crate::{
     api::Pull,
     rollout::{
-        Action, MAX_PULLS, WorkerState,
-        errand::{self, PULLER, Standing},
-        members::{Member, Target},
+        Action,
+        desired::Proposal,
+        jobs::{self, PULLER},
+        members::Member,
     },
 };
 
-#[derive(PartialEq)]
-pub(super) enum Images {
-    Present,
-    Coming,
-    Held,
-}
-
 impl Scheduler<'_, '_> {
-    /// The kubelet pulls only after the old pod has stopped, so a slow or failed pull is downtime.
-    pub(super) fn pull(&mut self, member: &mut Member, target: &Target, pull: Option<Pull>) -> Images {
-        let on_node = |image: &String| member.mirror.is_some_and(|mirror| mirror.images.contains(image));
-        let images: Vec<_> = target
-            .revision
-            .images(&target.content)
-            .into_iter()
-            .filter(|(image, always)| *always || !on_node(image))
-            .collect();
-        if images.is_empty() {
-            return Images::Present;
+    pub(super) fn pull(&mut self, member: &mut Member, proposal: &Proposal) {
+        let (Some(target), images) = (&proposal.target, proposal.images_to_pull(member)) else { return };
+        let earlier = member.record.images.take();
+        if earlier.is_none() {
+            self.fleet.count_a_pull();
         }
-        if self.pulls >= MAX_PULLS {
-            return Images::Held;
-        }
-        self.pulls += 1;
-        let digest = target.content.digest.clone();
-        let mut pull = pull
-            .filter(|pull| pull.digest == digest)
-            .unwrap_or_else(|| Pull { digest, errand: Some(errand::new(self.pass)) });
-        pull.errand.take_if(|errand| {
-            let pod = errand::pod_name(self.pass, PULLER, member.name(), errand);
-            errand::worker(self.pass, &pod).is_some_and(|worker| worker.state == WorkerState::Pulled)
-        });
-        let progress = pull.errand.as_mut().map_or(Images::Present, |errand| {
-            if errand::assess(self.pass, PULLER, member.node, errand) == Standing::Due {
-                let pod = errand::launch(self.pass, PULLER, member.name(), errand);
-                self.pass.actions.push(Action::Pull { pod, node: member.name().into(), images });
+        let earlier = earlier.filter(|pull| pull.digest == target.digest());
+        let mut pull =
+            earlier.unwrap_or_else(|| Pull { digest: target.digest().into(), job: Some(self.tickets.job()) });
+        if let Some(job) = &mut pull.job {
+            let next_try = jobs::progress(self.scene, PULLER, member.node, job).next_try;
+            self.effects.alarms.extend(next_try);
+            if next_try.is_some_and(|time| time <= self.scene.now) {
+                let pod = self.next_try(PULLER, member.name(), job);
+                self.effects.actions.push(Action::Pull { pod, node: member.name().into(), images });
             }
-            if errand.setback.is_some() { Images::Held } else { Images::Coming }
-        });
-        member.state.pull = Some(pull);
-        progress
+        }
+        member.record.images = Some(pull);
     }
 }

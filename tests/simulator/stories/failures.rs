@@ -85,7 +85,7 @@ fn a_manifest_that_the_kubelet_never_shows_has_a_reason_of_its_own() {
 #[test]
 fn an_image_that_cannot_be_pulled_touches_nothing_and_writes_nothing_more() {
     let mut story = settled(|_| {});
-    assert_eq!(story.then(Publish(UNPULLABLE)).time_until(degraded), 120);
+    assert_eq!(story.then(Publish(UNPULLABLE)).time_until(degraded), 121);
     let version = story.0.version;
     assert_eq!((story.wait(5000).condition(Degraded), story.starts()), ((true, Reason::ImagePullFailed), vec![1; 3]));
     assert_eq!((story.0.version, story.0.workers.len()), (version, 3));
@@ -134,7 +134,8 @@ fn a_node_whose_earlier_files_are_gone_halts_where_it_is() {
     let mut story = settled(|_| {});
     let pod = format!("{HOME}/contents/{}/pod.json", story.0.status().nodes[0].digest.as_ref().unwrap());
     story.0.machines[0].change_disk(|disk| disk.edit(&pod, None));
-    story.then(Publish(NEVER_READY)).wait(800);
+    story.then(Publish(NEVER_READY)).wait(5).0.machines[0].record.has_a_way_back = false;
+    story.wait(800);
     assert_eq!(
         (story.count("RollingBack"), story.count("RevisionFailed"), &story.0.status().nodes[0].digest),
         (1, 1, &None)
@@ -156,8 +157,8 @@ fn thirty_bad_revisions_leave_little_behind_and_the_good_one_among_it() {
 fn a_refused_spec_is_degraded_at_once_and_told_once() {
     let mut story = settled(|_| {});
     assert_eq!(story.then(RefuseSpec(true)).then(Publish(1)).time_until(degraded), 0);
-    story.then(Cordon(0, true)).wait(1000).then(Request("restart", None)).wait(100);
-    assert_eq!((story.events(), story.starts()), (vec!["InputMissing", "RequestAccepted"], vec![1; 3]));
+    story.then(Cordon(0, true)).wait(1000).then(Cordon(0, false)).then(Request("restart", None)).wait(100);
+    assert_eq!((story.count("InputMissing"), story.starts(), story.serving()), (1, vec![2; 3], vec![Some(0); 3]));
     assert_eq!(
         [Progressing, Stalled, Reconciling].map(|kind| story.condition(kind)),
         [(false, Reason::Invalid), (true, Reason::InputMissing), FINE]
@@ -175,11 +176,10 @@ fn the_kubelets_alternating_words_about_a_pull_cause_no_write() {
 
 /// The cause of the failure of a revision, if the kubelet last warned of the pod that it shows, or of another.
 fn cause_with_a_warning(story: &mut Story, about_the_shown_pod: bool) -> crate::api::Cause {
-    story.0.now = story.0.now + seconds(1);
-    let mut cluster = story.0.cluster();
-    let hash = if about_the_shown_pod { cluster.mirrors["node-1"].hash.clone() } else { "another".into() };
-    cluster.remarks.insert("node-1".into(), crate::rollout::Remark { hash, words: "the probe got 503".into() });
-    story.0.plan(0, &story.0.set, &cluster).status.nodes[0].failure.clone().unwrap().cause
+    let mut story = Story(story.0.clone());
+    let hash = if about_the_shown_pod { story.0.cluster().mirrors["node-1"].hash.clone() } else { "another".into() };
+    story.0.remark = Some(crate::rollout::Remark { hash, words: "the probe got 503".into() });
+    story.until(degraded).0.status().nodes[0].failure.clone().unwrap().cause
 }
 
 #[test]

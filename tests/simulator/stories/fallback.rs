@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    api::Goal,
+    api::State,
     simulator::machine::{FALLBACK, HOLD},
 };
 
@@ -43,7 +43,7 @@ fn a_node_that_is_cut_off_goes_back_by_itself_and_the_set_then_says_why() {
         assert_eq!(story.wait(PATIENCE - 61).serving()[0], None);
         assert_eq!(story.wait(20).serving(), vec![Some(0); nodes]);
         assert_eq!(story.then(Api(true)).wait(1).condition(Degraded), (true, Reason::FellBack));
-        assert!(story.message(Degraded).ends_with("undid the change by itself; its log is saved"));
+        assert!(story.message(Degraded).ends_with("undid the change by itself; container web was started once, and its last log is in /var/lib/static-pod-operator/web/saved/undone.log there"));
         story.wait(500);
         assert_eq!((story.starts()[0], story.count("NodeRolledBack"), story.count("FellBack")), (3, 1, 1));
         assert_eq!(story.wait(600).0.status().nodes[0].failure.as_ref().unwrap().count, 2);
@@ -93,8 +93,10 @@ fn a_lone_pod_of_a_recreated_set_is_proven_first_so_that_it_can_be_gone_back_to(
 #[test]
 fn a_stand_in_runs_until_the_operator_has_rolled_the_node_back() {
     let mut story = settled(with_fallback);
-    story.then(Publish(NEVER_READY)).wait(5).then(Api(false)).wait(PATIENCE + 20);
-    story.0.machines[0].give(Goal::StandIn { uid: None }, None);
+    story.then(Publish(NEVER_READY)).wait(5).then(Api(false));
+    story.0.machines[0].fallback.outlives_its_manifest = true;
+    story.until(|world| world.machines[0].disk.file("/etc/kubernetes/manifests/web.restored.yaml").is_some());
+    story.0.machines[0].fallback = Default::default();
     let stand_in =
         |story: &Story| story.0.machines[0].disk.file("/etc/kubernetes/manifests/web.restored.yaml").is_some();
     assert!(stand_in(&story));
@@ -136,7 +138,7 @@ fn a_node_whose_deleted_manifest_was_only_just_repaired_still_has_a_fallback() {
     let mut story = begun(1, with_fallback);
     story.wait(100).then(DeleteManifest(0)).then(Publish(1)).wait(5);
     assert_eq!(story.serving(), [Some(1)]);
-    assert_eq!(story.then(Publish(NEVER_READY)).wait(PATIENCE + 60).serving(), [Some(0)]);
+    assert_eq!(story.then(Publish(NEVER_READY)).wait(PATIENCE + 60).serving(), [Some(1)]);
 }
 
 #[test]
@@ -174,8 +176,8 @@ fn an_old_undoing_is_not_held_against_the_next_revision() {
 fn the_pod_that_a_fallback_restored_has_not_failed() {
     let mut story = settled(with_fallback);
     story.then(Publish(NEVER_READY)).until(degraded);
-    let attempt = story.0.status().nodes[0].attempt.as_ref().unwrap();
-    assert!(matches!(attempt.phase, crate::api::Phase::Verifying { failed: false, .. }), "{attempt:?}");
+    let state = &story.0.status().nodes[0].state;
+    assert!(matches!(state, State::Changing(_)) && state.trial().is_some(), "{state:?}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::rollout::{self, Effect};
 /// The steps, as in "1 2+3", and what comes after. The nodes that it names must be those that then start a pod.
 fn foretold(story: &mut Story) -> (String, String) {
     let world = &story.0;
-    let forecast = rollout::forecast(&world.observation(0, &world.set, &world.cluster()), world.now);
+    let forecast = world.observe(&world.cluster(), rollout::forecast);
     let starts = |node: usize| {
         let effects = forecast.steps.iter().filter_map(|step| step.get(&format!("node-{}", node + 1)));
         effects.filter(|effect| matches!(effect, Effect::Start | Effect::Restart)).count() as u32

@@ -5,7 +5,7 @@ use super::*;
 impl Story {
     /// How many guards must stay, and for each whether it counts and whether it would be made.
     fn guards(&self) -> Option<(usize, Vec<(bool, bool)>)> {
-        let guards = self.0.plan(0, &self.0.set, &self.0.cluster()).guards?;
+        let guards = self.0.plan(&self.0.cluster()).guards?;
         Some((guards.min_serving, guards.pods.iter().map(|guard| (guard.serving, guard.create)).collect()))
     }
 }

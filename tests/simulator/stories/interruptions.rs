@@ -45,7 +45,7 @@ fn the_operator_may_die_around_each_of_its_writes() {
 }
 
 fn dies_if_it_writes(story: &mut Story) -> bool {
-    let writes = story.0.plan(0, &story.0.set, &story.0.cluster()).status != *story.0.status();
+    let writes = story.0.plan(&story.0.cluster()).status != *story.0.status();
     story.then(Interrupt(0, if writes { Mishap::LostReply } else { Mishap::None })).0.history.is_rough = true;
     writes
 }
@@ -57,7 +57,7 @@ fn an_operator_that_dies_after_every_write_of_status_still_gets_there() {
     for _ in 0..12 {
         story.until(|world| world.steps().first().is_none_or(|step| *step == Step::Reconcile(0)));
         story.0.now = story.0.now + std::time::Duration::from_millis(100);
-        story.0.operators[0].watching_since = story.0.now;
+        story.0.operators[0].cache.since = story.0.now;
         dies_if_it_writes(&mut story);
     }
     assert_eq!(
@@ -124,9 +124,9 @@ fn a_denied_installer_does_not_go_ahead_once_another_node_is_down() {
     let mut story = settled(|_| {});
     story.then(DenyCreation(true)).then(Publish(1)).until(degraded);
     assert!(
-        story.message(Degraded).contains(
-            "node-1: the API refuses to create the installer: pods \"installer\" is forbidden: exceeded quota"
-        )
+        story
+            .message(Degraded)
+            .contains("node-1: the API refuses to create the installer: \"installer\" is forbidden: exceeded quota")
     );
     story.then(PowerOff(2, 0)).then(NoticeNodes).wait(1).then(DenyCreation(false)).wait(1000);
     assert_eq!((story.starts(), story.count("InstallerWithdrawn")), (vec![1; 3], 1));
@@ -159,7 +159,7 @@ fn a_claim_is_issued_again_above_a_fence_from_the_future() {
 #[test]
 fn stalled_watches_hide_no_outage_from_the_budget() {
     let mut story = settled(|_| {});
-    story.then(Publish(1)).wait(5).then(StallWatches(0)).then(Sicken(2, true)).wait(9);
+    story.then(Publish(1)).wait(5).then(StallWatches(0, NodesAndPods)).then(Sicken(2, true)).wait(9);
     assert_eq!(story.starts()[..2], [2, 1]);
 }
 
@@ -188,7 +188,13 @@ fn an_edit_that_keeps_our_marker_while_nobody_watches_proves_no_revision() {
 #[test]
 fn two_leaders_do_not_fight_over_status_when_one_has_stalled_watches() {
     let mut story = settled(|_| {});
-    story.then(Sicken(0, true)).wait(20).then(SecondOperator).then(StallWatches(1)).then(DeleteNode(2)).wait(1);
+    story
+        .then(Sicken(0, true))
+        .wait(20)
+        .then(SecondOperator)
+        .then(StallWatches(1, NodesAndPods))
+        .then(DeleteNode(2))
+        .wait(3);
     let version = story.0.version;
     assert_eq!((story.wait(400).0.version, story.0.is(Degraded)), (version + 1, true));
     assert_eq!(story.0.status().nodes.len(), 2);
@@ -204,7 +210,7 @@ fn a_whole_rollout_ends_though_each_operator_lives_for_one_write() {
         story.until(|world| world.steps().first() == Some(&Step::Reconcile(0)));
         if dies_if_it_writes(&mut story) {
             story.0.now = story.0.now + seconds(1);
-            story.0.operators[0].watching_since = story.0.now;
+            story.0.operators[0].cache.since = story.0.now;
             deaths += 1;
         }
         assert!(deaths < 50 && passes < 1000, "the rollout gets nowhere");
@@ -233,7 +239,7 @@ fn a_deleted_puller_is_not_told_as_a_deleted_installer() {
 fn a_gap_in_our_sight_costs_an_installer_only_if_the_pod_arrived_in_it() {
     for (arrived_before, looks) in [(true, 0), (false, 1)] {
         let mut story = settled(|_| {});
-        story.then(Publish(1)).until(|world| world.status().nodes[0].seen.is_none());
+        story.then(Publish(1)).until(|world| world.processes.iter().any(|process| process.report.is_some()));
         if arrived_before {
             story.wait(5);
         }
@@ -245,12 +251,12 @@ fn a_gap_in_our_sight_costs_an_installer_only_if_the_pod_arrived_in_it() {
 #[test]
 fn the_mirror_pod_stands_in_for_a_lost_report_with_the_live_files_and_the_fallback() {
     let mut story = begun(1, |spec| spec.strategy.local_fallback = true);
-    story.0.pair = Some(0);
+    story.0.give_it_a_live_volume();
     story.wait(100).then(Publish(1)).until(|world| world.processes.iter().any(|process| process.report.is_some()));
     // The next try is due before the kubelet can show the new pod, and would bring a report of its own.
     story.then(DenyCreation(true)).then(DeleteWorker(0)).until(|world| {
-        let attempt = world.status().nodes[0].attempt.as_ref();
-        attempt.is_some_and(|it| matches!(it.phase, crate::api::Phase::Verifying { .. }) && it.fallback.is_some())
+        let state = &world.status().nodes[0].state;
+        state.trial().is_some() && state.change().is_some_and(|change| change.fallback().is_some())
     });
     assert!(story.0.status().nodes[0].live.is_some(), "{}", account(&story.0));
     assert_eq!((story.then(DenyCreation(false)).wait(1000).serving(), story.starts()), (vec![Some(1)], vec![2]));
@@ -259,7 +265,7 @@ fn the_mirror_pod_stands_in_for_a_lost_report_with_the_live_files_and_the_fallba
 #[test]
 fn stalled_watches_hide_no_crash_from_the_verdict() {
     let mut story = begun(1, |_| {});
-    story.wait(100).then(Publish(1)).wait(5).then(StallWatches(0)).then(Sicken(0, true)).wait(20);
+    story.wait(100).then(Publish(1)).wait(5).then(StallWatches(0, NodesAndPods)).then(Sicken(0, true)).wait(20);
     assert_eq!(story.0.status().stable_revision, Some(1));
 }
 
@@ -269,7 +275,7 @@ fn a_new_operator_creates_no_installer_again_that_it_can_see() {
     story.then(Publish(1)).until_an_installer_runs().0.processes[0].frozen = true;
     story.0.now = story.0.now + std::time::Duration::from_millis(100);
     story.then(Interrupt(0, Mishap::CrashBeforeWrite));
-    let plan = story.0.plan(0, &story.0.set, &story.0.cluster());
+    let plan = story.0.plan(&story.0.cluster());
     assert_eq!(plan.actions_given(Some(&plan.status)), []);
 }
 

@@ -8,7 +8,7 @@ use crate::simulator::{
 
 fn with_a_pair(configure: impl FnOnce(&mut Spec)) -> Story {
     let mut story = begun(3, configure);
-    story.0.pair = Some(0);
+    story.0.give_it_a_live_volume();
     story.wait(100).0.history.events.clear();
     story
 }

@@ -35,7 +35,7 @@ fn cordoned_nodes_go_first_do_not_block_each_other_and_hold_up_the_rest() {
 #[test]
 fn a_cordoned_node_is_counted_once() {
     let mut story = begun(4, |spec| spec.strategy.max_unavailable = Amount::Count(2));
-    let attempts = |world: &World| world.status().nodes.iter().filter(|node| node.attempt.is_some()).count();
+    let attempts = |world: &World| world.status().nodes.iter().filter(|node| node.state.change().is_some()).count();
     story.wait(100).then(Cordon(3, true)).then(Request("restart", None)).until(|world| attempts(world) > 0);
     assert_eq!(attempts(&story.0), 2);
     assert_eq!(story.wait(5).starts(), [2, 1, 1, 2]);
@@ -264,7 +264,7 @@ fn deletion_gives_up_on_a_dead_node_at_the_deadline_and_names_it() {
         settled(|spec| spec.removal_policy.when_deleted = Removal::Remove)
             .then(DeleteSet)
             .time_until(|world| world.gone),
-        0
+        1
     );
 }
 
@@ -359,7 +359,7 @@ fn no_installer_goes_to_a_node_that_is_dead_or_skipped() {
     for faults in [[PowerOff(2, 0), NoticeNodes], [Skip(2), Idle(0)]] {
         let mut story = settled(|_| {});
         story.then(faults[0]).then(faults[1]).then(RecreateSet).wait(100);
-        assert!(story.0.status().nodes[2].attempt.is_none(), "after {faults:?}");
+        assert!(story.0.status().nodes[2].state.change().is_none(), "after {faults:?}");
     }
 }
 

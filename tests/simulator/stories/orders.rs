@@ -11,7 +11,7 @@ impl Story {
     fn permit_of_the_next(&mut self, wanted: Task) -> Permit {
         let permit = |world: &World| {
             let mut orders = world.workers.values().filter_map(|(_, job)| job.order());
-            orders.find(|(task, _)| *task == wanted).map(|(_, order)| order.over)
+            orders.find(|(task, _)| *task == wanted).map(|(_, order)| order.over.clone())
         };
         permit(&self.until(|world| permit(world).is_some()).0).unwrap()
     }
@@ -51,14 +51,17 @@ fn an_update_lands_though_the_manifest_or_the_whole_disk_was_lost_after_the_clai
 #[test]
 fn a_set_that_adopts_may_not_write_over_a_foreign_file_that_it_has_not_seen() {
     let mut story = settled(|spec| spec.existing_manifest = ExistingManifest::Adopt);
-    assert!(!story.then(Publish(1)).permit_of_the_next(Task::Replace).foreign);
+    assert!(story.then(Publish(1)).permit_of_the_next(Task::Replace).theirs.is_none());
 }
 
 #[test]
 fn a_bad_pair_is_taken_back_under_an_edited_manifest_too() {
     let mut story = begun(1, |spec| spec.drift_policy = Some(DriftPolicy::Report));
-    story.0.pair = Some(0);
-    assert!(story.wait(100).then(PublishPair(BAD_PAIR)).permit_of_the_next(Task::Revert).edited);
+    story.0.give_it_a_live_volume();
+    story.wait(100).then(PublishPair(BAD_PAIR)).permit_of_the_next(Task::Revert);
+    let edited = [&story.0.machines[0].disk.file(MANIFEST).unwrap()[..], b"# edited\n"].concat();
+    story.0.machines[0].change_disk(|disk| disk.edit(MANIFEST, Some(&edited)));
+    assert_eq!(story.wait(100).0.machines[0].pair(), Some([Some(0); 2]));
 }
 
 #[test]
@@ -100,23 +103,25 @@ fn installers_that_are_issued_together_have_different_ids() {
 
 #[test]
 fn only_a_restart_in_a_group_waits_until_its_claim_is_stored() {
-    let installers_per_pass =
-        |story: &mut Story| [(); 2].map(|()| story.then(Interrupt(0, Mishap::None)).0.workers.len());
-    for (group, expected) in [(None, [1, 1]), (Some("both".to_owned()), [0, 1])] {
+    let is_created_with_its_claim = |story: &mut Story| {
+        story.until(|world| world.set.known().nodes.iter().any(|node| node.state.installer().is_some()));
+        !story.0.workers.is_empty()
+    };
+    for (group, expected) in [(None, true), (Some("both".to_owned()), false)] {
         let mut story = begun(1, |spec| spec.strategy.group = group);
-        assert_eq!(installers_per_pass(&mut story), [1, 1]);
-        assert_eq!(installers_per_pass(story.wait(100).then(Publish(1))), expected);
+        assert!(is_created_with_its_claim(&mut story));
+        assert_eq!(is_created_with_its_claim(story.wait(100).then(Publish(1))), expected);
     }
 }
 
 #[test]
-fn a_live_read_precedes_any_number_of_restarts_and_no_verdict_that_took_no_time() {
-    let needs_live_view = |story: &Story| story.0.plan(0, &story.0.set, &story.0.cluster()).needs_live_view;
+fn a_fresh_read_precedes_any_number_of_restarts_and_no_verdict_that_took_no_time() {
+    let needs_a_fresh_read = |story: &Story| story.0.plan(&story.0.cluster()).needs_a_fresh_read;
     for at_once in [1, 2] {
         let mut story = settled(|spec| spec.strategy.max_unavailable = Amount::Count(at_once));
-        assert!(needs_live_view(story.then(Request("restart", None))));
+        assert!(needs_a_fresh_read(story.then(Request("restart", None))));
     }
     let mut story = begun(1, |spec| spec.min_ready_seconds = 0);
     story.until(|world| world.machines[0].mirror.as_ref().is_some_and(|mirror| mirror.ready));
-    assert!(!needs_live_view(&story));
+    assert!(!needs_a_fresh_read(&story));
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    api::{Found, Report, Survey, Time},
+    api::{Found, Survey, Time},
     rollout::{Action, Cluster, Mirror, Node, Worker, WorkerState},
     simulator::catalogue::facts,
 };
@@ -21,7 +21,7 @@ fn run(world: &mut World, cluster: &mut Cluster, pod: impl Fn(&str) -> Mirror) -
     let (mut largest, mut idle) = (0, 0);
     while idle < 2 {
         world.serial += 1000;
-        let plan = world.plan(0, &world.set, cluster);
+        let plan = world.plan(cluster);
         largest = largest.max(serde_json::to_string(&plan.status).unwrap().len());
         cluster.workers.clear();
         for action in plan.actions_given(Some(&plan.status)) {
@@ -38,7 +38,7 @@ fn run(world: &mut World, cluster: &mut Cluster, pod: impl Fn(&str) -> Mirror) -
             };
             cluster.mirrors.insert(node.clone(), Arc::new(shown));
             let live = order.live.as_ref().map(|live| live.digest.clone());
-            let state = WorkerState::Reported(Report::Done(Survey { live, ..Found::Ours { digest, marker }.into() }));
+            let state = WorkerState::Reported(Survey { live, ..Found::Ours { digest, marker }.into() }.into());
             cluster
                 .workers
                 .insert(name.clone(), Arc::new(Worker { set_uid: world.set.id().into(), deleting: false, state }));
@@ -56,7 +56,7 @@ fn five_thousand_nodes_fit_when_installed_and_when_as_many_fail_as_can() {
         (spec.min_ready_seconds, spec.strategy.max_unavailable) = (0, Amount::Percent("100%".into()));
         spec.strategy.on_failure = OnFailure::Halt;
     });
-    world.pair = Some(0);
+    world.give_it_a_live_volume();
     let mut cluster = fleet(5000);
     let healthy = |_: &str| Mirror { ready: true, images: vec!["web:1".into()], ..Mirror::default() };
     let installing = run(&mut world, &mut cluster, healthy);
@@ -75,6 +75,29 @@ fn five_thousand_nodes_fit_when_installed_and_when_as_many_fail_as_can() {
 }
 
 #[test]
+fn five_thousand_nodes_fit_on_probation_and_when_they_all_fail_it() {
+    let mut world = World::new(0, |spec| {
+        (spec.min_ready_seconds, spec.strategy.max_unavailable) = (0, Amount::Percent("100%".into()));
+    });
+    world.give_it_a_live_volume();
+    let mut cluster = fleet(5000);
+    let healthy = |_: &str| Mirror { ready: true, images: vec!["web:1".into()], ..Mirror::default() };
+    run(&mut world, &mut cluster, healthy);
+    world.inject(Publish(1)).unwrap();
+    let on_probation = run(&mut world, &mut cluster, healthy);
+    assert!(world.status().nodes.iter().all(|node| node.state.probation().is_some()));
+
+    for mirror in cluster.mirrors.values_mut().map(Arc::make_mut) {
+        (mirror.ready, mirror.since, mirror.complaint) = (false, world.now, Some("long ".repeat(1000)));
+    }
+    world.now = world.now + seconds(40);
+    let failing = run(&mut world, &mut cluster, healthy);
+    assert_eq!(world.status().nodes.iter().filter(|node| node.state.has_failed()).count(), 300);
+    assert!(on_probation.max(failing) < LIMIT, "{on_probation} bytes on probation, {failing} while failing");
+    println!("{on_probation} bytes on probation, {failing} while failing it");
+}
+
+#[test]
 #[ignore = "a benchmark"]
 fn the_time_of_a_plan() {
     for size in [10, 100, 1000, 5000] {
@@ -85,7 +108,7 @@ fn the_time_of_a_plan() {
         world.inject(Publish(1)).unwrap();
         let mut times = [(); 21].map(|()| {
             let start = std::time::Instant::now();
-            assert!(world.plan(0, &world.set, &cluster).needs_live_view);
+            assert!(world.plan(&cluster).needs_a_fresh_read);
             start.elapsed()
         });
         times.sort();
@@ -98,7 +121,7 @@ fn the_time_of_a_plan() {
 fn a_set_of_more_nodes_is_refused_and_touches_none() {
     let world = World::new(0, |_| {});
     for size in [5001, 6000] {
-        let plan = world.plan(0, &world.set, &fleet(size));
+        let plan = world.plan(&fleet(size));
         assert_eq!(plan.status.condition(Degraded).unwrap().reason, Reason::TooLarge);
         assert_eq!(plan.actions_given(Some(&plan.status)), []);
     }
@@ -109,7 +132,7 @@ fn twenty_nodes_say_what_is_wrong_with_them() {
     let mut cluster = fleet(25);
     cluster.nodes.iter_mut().for_each(|node| Arc::make_mut(node).not_ready = Some("gone".into()));
     let world = World::new(0, |_| {});
-    let nodes = world.plan(0, &world.set, &cluster).status.nodes;
+    let nodes = world.plan(&cluster).status.nodes;
     assert_eq!(nodes.iter().filter(|node| node.problem.is_some()).count(), 20);
 }
 
@@ -118,16 +141,16 @@ fn a_hundred_nodes_pull_at_a_time() {
     let (mut world, mut cluster) = (World::new(0, |spec| spec.min_ready_seconds = 0), fleet(120));
     run(&mut world, &mut cluster, |_| Mirror { ready: true, ..Mirror::default() });
     world.inject(Publish(NEW_IMAGE)).unwrap();
-    let nodes = world.plan(0, &world.set, &cluster).status.nodes;
-    assert_eq!(nodes.iter().filter(|node| node.pull.is_some()).count(), 100);
+    let nodes = world.plan(&cluster).status.nodes;
+    assert_eq!(nodes.iter().filter(|node| node.images.is_some()).count(), 100);
 }
 
 #[test]
 fn five_hundred_nodes_are_worked_on_at_a_time() {
     let (mut world, cluster) = (World::new(0, |_| {}), fleet(600));
     for _ in 0..2 {
-        let status = world.plan(0, &world.set, &cluster).status;
-        assert_eq!(status.nodes.iter().filter(|node| node.attempt.is_some()).count(), 500);
+        let status = world.plan(&cluster).status;
+        assert_eq!(status.nodes.iter().filter(|node| node.state.change().is_some()).count(), 500);
         world.change_set(|set| set.status = Some(status));
     }
 }

@@ -96,7 +96,7 @@ fn an_input_that_keeps_changing_is_coalesced_and_named() {
             .any(|event| event.warning && event.message.starts_with("ConfigMap www keeps changing"))
     );
     assert_eq!((story.wait(200).serving(), story.0.status().warnings.len()), (vec![Some(3); 3], 0));
-    assert_eq!(story.0.status().inputs[0].resource_version.as_deref(), Some("3"));
+    assert_eq!(story.0.status().inputs[0].resource_version.as_deref(), Some("60"));
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn a_change_that_is_undone_in_time_restarts_nothing() {
     let mut story = settled(|_| {});
     story.then(Publish(1)).until(|world| !world.workers.is_empty()).then(DeleteWorker(0)).then(Publish(0)).wait(100);
     assert_eq!((story.starts(), story.0.status().stable_revision), (vec![1; 3], Some(3)));
-    assert_eq!(story.0.status().revision(3).unwrap().name, CATALOGUE[0].revision.name);
+    assert_eq!(story.0.status().revision(3).unwrap().name, catalogue::revision(0, 0, false).name);
 }
 
 #[test]

@@ -4,7 +4,7 @@ mod screen;
 mod view;
 
 use crate::{
-    api::{ConditionType, Input, StaticPodSet, Time},
+    api::{ClusterOperator, ConditionType, Input, Reason, StaticPodSet, Time},
     cli::{
         connection::duration,
         ending::{Ending, Result},
@@ -63,9 +63,14 @@ async fn follow(remote: &Remote, name: &str, watch: bool, screen: &mut Screen) -
     let (mut set, began) = (remote.set(name).await?, Instant::now());
     loop {
         let mut view = View::of(&set, &remote.flags);
-        let may_have_missed = !set.known().refuses_the_spec() || (watch && began.elapsed() < TIME_TO_SEE_A_FIX);
+        let may_have_missed = set.known().refusal.is_none() || (watch && began.elapsed() < TIME_TO_SEE_A_FIX);
         if view.state != State::Underway && may_have_missed {
             view.await_inputs(unseen_inputs(remote, &set).await);
+        }
+        if view.state == State::Underway
+            && let Some(why) = refused_status(remote, &set).await
+        {
+            view.status_is_refused(&why);
         }
         screen.show(&view)?;
         match view.state {
@@ -88,6 +93,14 @@ async fn follow(remote: &Remote, name: &str, watch: bool, screen: &mut Screen) -
             sleep(Duration::from_secs(1)).await;
         };
     }
+}
+
+/// A set whose status is refused cannot say so itself, but its ClusterOperator can.
+async fn refused_status(remote: &Remote, set: &StaticPodSet) -> Option<String> {
+    let operator = ask(Api::<ClusterOperator>::all(remote.client.clone()).get(set.name())).await.ok()?;
+    let degraded = operator.status?.conditions.into_iter().find(|it| it.kind == "Degraded")?;
+    let is_told = set.known().refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::WriteRefused);
+    (degraded.reason == Reason::WriteRefused.to_string() && !is_told).then_some(degraded.message)
 }
 
 fn is_refusal(error: &client::Error) -> bool {

@@ -2,11 +2,11 @@
 
 use crate::{
     api::{
-        Attempt, ConditionType, NodeState, NodeStatus, Phase, Problem, Reason, StaticPodSet, Status, Time, names,
-        seconds,
+        self, Change, ConditionType, NodeState, NodeStatus, Problem, Reason, StaticPodSet, Status, Step, Time, Trial,
+        names, seconds,
     },
     cli::commands::undo::unpin,
-    conditions::{GROUP_WAIT, REFUSAL},
+    conditions,
 };
 use serde::Serialize;
 
@@ -28,6 +28,9 @@ pub struct View {
     pub current: usize,
     pub nodes: Vec<Row>,
     pub waits: Vec<Wait>,
+    /// Until then, a node that fails goes back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probation_ends: Option<Time>,
     pub warnings: Vec<String>,
 }
 
@@ -59,6 +62,10 @@ impl Wait {
 
     fn until(self, time: Time, then: &'static str) -> Self {
         Self { until: Some(time.whole_seconds()), then: Some(then), ..self }
+    }
+
+    fn for_the_api(refusal: &str) -> Self {
+        Self::new(format!("{refusal}. Lift that, and the operator goes on by itself."), [])
     }
 
     fn for_the_operator(what: &str) -> Self {
@@ -119,6 +126,7 @@ impl View {
             current: nodes.iter().filter(|node| node.state == NodeState::Current).count(),
             nodes,
             waits,
+            probation_ends: status.nodes.iter().filter_map(|node| node.state.probation()).max().map(Time::from),
             warnings: status.warnings.clone(),
         }
     }
@@ -127,6 +135,10 @@ impl View {
         if !unseen.is_empty() {
             (self.state, self.waits) = (State::Underway, vec![Wait::for_the_operator(&unseen.join(", "))]);
         }
+    }
+
+    pub fn status_is_refused(&mut self, why: &str) {
+        (self.state, self.waits) = (State::Degraded, vec![Wait::for_the_api(why)]);
     }
 
     pub fn out_of_date(&self) -> Self {
@@ -159,8 +171,13 @@ impl Reading<'_> {
 
     fn of_set(&self) -> Vec<Wait> {
         let (name, flags, spec) = (self.set.name(), self.flags, &self.set.spec);
-        let said = self.status.condition(ConditionType::Ready).map_or("", |ready| &ready.message);
-        let refusal = said.lines().find_map(|line| line.strip_prefix(REFUSAL));
+        let group = self.status.waits.iter().find_map(|waiting| match &waiting.wait {
+            api::Wait::Group(wait) if !wait.troubled => Some(conditions::group_wait(wait)),
+            _ => None,
+        });
+        let refused_write = self.status.condition(ConditionType::Ready);
+        let refused_write =
+            refused_write.filter(|ready| ready.reason == Reason::WriteRefused && self.status.refusal.is_none());
         let live_failure = self.status.live.as_ref().and_then(|live| live.failure.as_ref());
         let hold = match self.reason() {
             _ if spec.paused => Some(Wait::new("The set is paused", [self.command("resume", "")])),
@@ -172,11 +189,18 @@ impl Reading<'_> {
             _ => None,
         };
         let waits = [
-            refusal.map(|why| {
-                Wait::new(format!("The spec is refused: {why}"), [format!("kubectl edit sps {name}{flags}")])
+            self.set
+                .metadata
+                .deletion_timestamp
+                .as_ref()
+                .map(|_| Wait::new("The set is being deleted, once its pods are removed", [])),
+            self.status.refusal.as_ref().map(|why| match why.reason {
+                Reason::WriteRefused => Wait::for_the_api(&why.message),
+                _ => Wait::new(format!("The spec is refused: {why}"), [format!("kubectl edit sps {name}{flags}")]),
             }),
+            refused_write.map(|ready| Wait::for_the_api(&ready.message)),
             live_failure.map(|cause| Wait::new(&cause.message, [self.command("retry", "")])),
-            said.lines().find(|line| line.starts_with(GROUP_WAIT)).map(|line| Wait::new(line, [])),
+            group.map(|what| Wait::new(what, [])),
             hold,
         ];
         waits.into_iter().flatten().collect()
@@ -185,15 +209,21 @@ impl Reading<'_> {
     fn of_node(&self, node: &NodeStatus, state: NodeState) -> Vec<Wait> {
         let failure = node.failure.as_ref().filter(|failure| !failure.cause.message.is_empty()).map(|failure| {
             let commands = self.undo().into_iter().chain([self.command("retry", "")]);
-            Wait::new(format!("revision {} failed: {}", failure.revision, failure.cause), commands)
-                .until(failure.retry_at, "it is tried again")
+            let wait = Wait::new(format!("revision {} failed: {}", failure.revision, failure.cause), commands);
+            let is_due = self.set.spec.paused || failure.retry_at <= Time::now();
+            if is_due { wait } else { wait.until(failure.retry_at, "it is tried again") }
         });
-        let waits = match (&node.problem, &node.attempt) {
+        let waits = match (&node.problem, node.state.change()) {
             _ if state == NodeState::Skipped => {
                 [None, Some(Wait::new("it is skipped", [self.command("unskip", &format!(" {}", node.name))]))]
             }
+            (Some(problem), None)
+                if problem.cause.reason == Reason::PodNotReady && node.state.probation().is_some() =>
+            {
+                [failure, Some(self.of_probation(&node.name, problem))]
+            }
             (Some(problem), _) => [failure, Some(self.of_problem(&node.name, problem))],
-            (None, Some(attempt)) if state.is_work() => [failure, Some(self.of_attempt(attempt, state))],
+            (None, Some(change)) if state.is_work() => [failure, Some(self.of_change(change, state))],
             _ if state == NodeState::Pulling => {
                 [failure, Some(Wait::new("pulling the new images, while the old pod runs on", self.undo()))]
             }
@@ -203,30 +233,41 @@ impl Reading<'_> {
     }
 
     /// It never suggests a skip: the node is likely down, and the next would go with it.
-    fn of_attempt(&self, attempt: &Attempt, state: NodeState) -> Wait {
+    fn of_change(&self, change: &Change, state: NodeState) -> Wait {
         let going_back = state == NodeState::RollingBack;
         let undo = self.undo().filter(|_| !going_back);
         let (patience, proof) = (seconds(self.set.spec.node_timeout_seconds), self.set.spec.min_ready_seconds);
-        match &attempt.phase {
-            Phase::Installing { errand, .. } => {
-                Wait::new("waiting for its installer", undo).until(errand.launched + patience, "a new one is made")
+        match &change.step {
+            Step::Install(api::Installer { job: api::Job { launched: Some(launched), .. }, .. }) => {
+                Wait::new("waiting for its installer", undo).until(*launched + patience, "a new one is made")
             }
-            Phase::Verifying { steady: Some(steady), .. } if attempt.live.is_none() => {
+            Step::Install(_) | Step::Verified => Wait::new("waiting for its installer", undo),
+            Step::Verify(Trial { steady: Some(steady), .. }) if !change.is_live() => {
                 Wait::new("the pod is Ready, and must stay so", [])
                     .until(steady.since + seconds(proof), "the node is done")
             }
-            Phase::Verifying { since, .. } => {
-                let what = if attempt.live.is_some() {
+            Step::Verify(Trial { since, .. }) => {
+                let what = if change.is_live() {
                     "the pod must stay Ready with its new files"
                 } else {
                     "waiting for the pod to be Ready"
                 };
                 Wait::new(what, undo).until(
-                    *since + patience + seconds(attempt.grace),
+                    *since + patience + seconds(change.grace()),
                     if going_back { "the node counts as down" } else { "the change fails" },
                 )
             }
         }
+    }
+
+    /// It suggests no restart, which would give the pod a whole trial, and so put the verdict off.
+    fn of_probation(&self, node: &str, problem: &Problem) -> Wait {
+        let wait = Wait::new(format!("on probation, {}", problem.cause), [self.command("undo", "")]);
+        let verdict = self.status.waits.iter().find_map(|waiting| match waiting.wait {
+            api::Wait::Verdict { until } if waiting.node == node => Some(until),
+            _ => None,
+        });
+        verdict.map_or(wait.clone(), |time| wait.until(time, "the revision fails, unless other pods share the fault"))
     }
 
     fn of_problem(&self, node: &str, problem: &Problem) -> Wait {
@@ -274,7 +315,7 @@ mod tests {
     fn a_skip_is_suggested_only_for_a_fault_and_with_a_caution() {
         let since = Time(0);
         let updating =
-            wait_for(json!({"attempt": {"phase": "Verifying", "since": since, "claimed": true, "grace": 30}}));
+            wait_for(json!({"state": {"Changing": {"step": {"Verify": {"since": since}}, "claim": {"grace": 30}}}}));
         assert_eq!((updating.commands.len(), updating.until), (0, Some(since + seconds(330))));
 
         let down = wait_for(json!({"problem": {"reason": "NodeNotReady", "message": "", "since": since}}));

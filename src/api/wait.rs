@@ -1,0 +1,93 @@
+//! Why a node may not be changed now. The planner's gate says so, status stores it, and words are
+//! made from it last.
+
+use super::{Blocker, Cause, Time};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Wait {
+    NodeNotReady,
+    /// Status has no room for another change.
+    Room,
+    Blocked(Blocker),
+    ForeignManifest,
+    AwaitingManifest,
+    /// The drift is only reported, and no overwrite request covers it.
+    Drifted,
+    /// Only the revision that the spec asks for now may replace someone else's file.
+    NotTheLatest,
+    /// The node cannot have the revision.
+    Unfit(Cause),
+    SpecRefused,
+    Paused,
+    /// The latest revision has failed on a node.
+    Halted,
+    Canary,
+    /// This content has failed on this node.
+    Retry {
+        until: Time,
+    },
+    /// The latest content of the live volumes has failed.
+    LiveHalted,
+    /// The node's own pod first has to pass its trial.
+    OwnTrial,
+    /// Another node is trying the change out.
+    OtherTrial,
+    PullFailed,
+    /// Too many other nodes are pulling.
+    PullQueue,
+    Pulling,
+    Budget,
+    Group(GroupWait),
+    /// A removal would leave too few pods.
+    MinAvailable,
+    /// Its pod is down on probation, and has until then to recover.
+    Verdict {
+        until: Time,
+    },
+    /// Its pod is down on probation, but the revision is not to blame.
+    SharedFault(Sharer),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Sharer {
+    OtherNodes,
+    /// A static pod beside it.
+    Pod(String),
+    /// A set of its group.
+    Set(String),
+}
+
+/// The set of the group that is in the way.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct GroupWait {
+    pub set: String,
+    /// The first few nodes on which its pod is not serving. With none, it only has the turn.
+    pub nodes: Vec<String>,
+    /// It is not simply at work, so the wait may never end.
+    pub troubled: bool,
+}
+
+/// A wait, and the first node that has it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Waiting {
+    pub node: String,
+    pub wait: Wait,
+}
+
+impl Wait {
+    /// When it ends by itself.
+    pub fn deadline(&self) -> Option<Time> {
+        if let Self::Retry { until } | Self::Verdict { until } = self { Some(*until) } else { None }
+    }
+
+    /// Other nodes are out of service.
+    pub fn is_for_the_budget(&self) -> bool {
+        matches!(self, Self::Budget | Self::Group(_))
+    }
+
+    /// The change will go ahead when its turn comes, so its images are worth pulling meanwhile.
+    pub fn is_for_its_turn(&self) -> bool {
+        self.is_for_the_budget() || matches!(self, Self::OwnTrial | Self::OtherTrial | Self::PullFailed | Self::Pulling)
+    }
+}

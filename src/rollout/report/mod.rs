@@ -1,0 +1,122 @@
+//! Sums the nodes up into the set's status, and tidies away what is no longer needed.
+
+mod guards;
+mod problems;
+mod summary;
+
+use super::{
+    Action, Plan,
+    effects::Effects,
+    jobs::{self, INSTALLER, PULLER},
+    live,
+    members::{self, Member, Role},
+    requests, revisions,
+    scene::Scene,
+};
+use crate::{
+    api::{Removal, STATUS_FORMAT, Time, Wait, Waiting},
+    conditions,
+};
+use std::{collections::BTreeSet, mem::discriminant};
+
+pub(super) fn conclude(mut scene: Scene, mut members: Vec<Member>, mut effects: Effects) -> Plan {
+    let halted = members::is_halted(&members);
+    scene.status.waits = waits(&members);
+    let budget_is_spent = scene.status.waits.iter().any(|waiting| waiting.wait.is_for_the_budget());
+    problems::record(&scene, &mut members, budget_is_spent, &mut effects);
+    effects.actions.extend(idle_workers(&scene, &members));
+    if !halted {
+        mark_completion(&mut scene, &members, &mut effects);
+    }
+    revisions::record_outcome(&mut scene.status, halted);
+    live::mark_completion(&mut scene, &members);
+    requests::echo(&mut scene.status, &members);
+    announce_news(&scene, &mut effects);
+    let released = scene.is_deleting() && end_the_removal(&scene, &members, &mut effects);
+    effects.alarms.extend(scene.seen.refused_writes.iter().map(|refused| refused.degrades_at(scene.spec)));
+
+    let guards = guards::guards(&scene, &members);
+    let summary = summary::of(&scene, &members, halted, budget_is_spent);
+    let conditions = conditions::conditions(&summary, &scene.status.conditions, scene.now);
+    let Scene { mut status, seen, spec, now, .. } = scene;
+    (status.conditions, status.format) = (conditions, Some(STATUS_FORMAT));
+    status.observed_generation = seen.set.metadata.generation.unwrap_or(0);
+    status.nodes = members.into_iter().map(|member| member.record).collect();
+    revisions::prune(&mut status, spec);
+    let Effects { actions, events, alarms, needs_a_fresh_read, .. } = effects;
+    let wake = alarms.into_iter().filter(|time| *time > now).min();
+    Plan { status, actions, events, guards, wake, needs_a_fresh_read, released }
+}
+
+/// One of each kind, because a whole fleet may wait for the same thing.
+fn waits(members: &[Member]) -> Vec<Waiting> {
+    let mut waits = Vec::<Waiting>::new();
+    for (member, wait) in members.iter().flat_map(|member| member.waits.iter().map(move |wait| (member, wait))) {
+        let is_told = |told: &Waiting| discriminant(&told.wait) == discriminant(wait);
+        if !waits.iter().any(is_told) && *wait != Wait::NodeNotReady {
+            waits.push(Waiting { node: member.name().into(), wait: wait.clone() });
+        }
+    }
+    waits
+}
+
+fn idle_workers(scene: &Scene, members: &[Member]) -> Vec<Action> {
+    let mut needed = BTreeSet::new();
+    for member in members.iter().filter(|member| member.counts()) {
+        let jobs = [(INSTALLER, member.record.state.installer().map(|it| &it.job)), (PULLER, member.record.puller())];
+        needed
+            .extend(jobs.into_iter().filter_map(|(role, job)| Some(jobs::pod_name(scene, role, member.name(), job?))));
+    }
+    let idle = scene.seen.cluster.workers.iter().filter(|(pod, worker)| !worker.deleting && !needed.contains(*pod));
+    idle.map(|(pod, _)| Action::DeleteWorker { pod: pod.clone() }).collect()
+}
+
+fn is_behind(member: &Member) -> bool {
+    matches!(member.role, Role::Selected | Role::Skipped) && !member.has_latest()
+}
+
+fn mark_completion(scene: &mut Scene, members: &[Member], effects: &mut Effects) {
+    let status = &mut scene.status;
+    let Some(latest) = status.revisions.last_mut() else { return };
+    if !members.iter().any(Member::has_latest) || members.iter().any(is_behind) {
+        return;
+    }
+    if status.stable_revision.replace(latest.number) != Some(latest.number) {
+        latest.completed = Some(scene.now);
+        effects.tell("RolloutComplete", format!("revision {} has reached every node", latest.number));
+    }
+    let has_no_pod = |member: &Member| member.record.origin().is_none() && member.mirror.is_none();
+    if members.iter().all(|member| member.has_latest() || has_no_pod(member)) {
+        status.version = Some(latest.reported_version());
+    }
+}
+
+/// Each warning and each refusal is one event, when it first appears.
+fn announce_news(scene: &Scene, effects: &mut Effects) {
+    let before = scene.seen.set.known();
+    for warning in scene.status.warnings.iter().filter(|warning| !before.warnings.contains(warning)) {
+        effects.warn("Warning", warning.clone());
+    }
+    if let Some(refusal) = scene.status.refusal.as_ref().filter(|_| scene.status.refusal != before.refusal) {
+        effects.warn(refusal.reason, refusal.message.clone());
+    }
+}
+
+/// Returns whether the set that is being deleted may go.
+fn end_the_removal(scene: &Scene, members: &[Member], effects: &mut Effects) -> bool {
+    let is_someone_elses = |member: &Member| member.record.theirs.is_some() && !member.has_a_pod_to_remove(scene.spec);
+    // An installer may yet write. A trial of someone else's restored pod is nothing to wait for.
+    let is_awaited = |member: &&Member| {
+        member.role == Role::Leaving(Removal::Remove)
+            && (!is_someone_elses(member) || member.record.state.installer().is_some())
+    };
+    let left: Vec<_> = members.iter().filter(is_awaited).collect();
+    let ours: Vec<_> = left.iter().filter(|member| !is_someone_elses(member)).map(|member| member.name()).collect();
+    let deadline = scene.deadline(scene.seen.set.metadata.deletion_timestamp.as_ref().map_or(scene.now, Time::from));
+    effects.alarms.push(deadline);
+    if !ours.is_empty() && deadline <= scene.now {
+        let (nodes, path) = (conditions::some_of(&ours), scene.seen.set.manifest_path());
+        effects.warn("RemovalAbandoned", format!("gave up on {nodes}; delete {path} there by hand"));
+    }
+    left.is_empty() || deadline <= scene.now
+}

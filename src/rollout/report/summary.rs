@@ -1,0 +1,80 @@
+//! The facts that the conditions are made from.
+
+use super::{is_behind, problems::has_lasted};
+use crate::{
+    api::{ConditionType, Reason, Wait},
+    conditions::{self, Hold, Summary},
+    rollout::{
+        members::{Member, Role},
+        scene::Scene,
+    },
+};
+use std::collections::BTreeMap;
+
+pub(super) fn of<'a>(scene: &'a Scene, members: &'a [Member], halted: bool, budget_is_spent: bool) -> Summary<'a> {
+    let present = || members.iter().filter(|member| member.role != Role::Deferred);
+    let mut at_revision = BTreeMap::new();
+    for member in present() {
+        *at_revision.entry(member.record.revision_in_place().unwrap_or(0)).or_default() += 1;
+    }
+    let is_active = |member: &Member| member.node_is_ready() && member.mirror.is_some_and(|mirror| mirror.ready);
+    let (status, refused_writes) = (&scene.status, scene.seen.refused_writes.iter());
+    let problems = members.iter().filter_map(|member| Some((member.name(), member.record.problem.as_ref()?)));
+    let unskipped = members.iter().filter(|member| member.role != Role::Skipped);
+    Summary {
+        active: members.iter().filter(|member| is_active(member) || is_lone_restart(scene, members)).count(),
+        needed: scene.spec.min_available.of(members.iter().filter(|member| member.counts()).count()),
+        at_revision,
+        complete: status.stable_revision == status.latest_revision || members.is_empty(),
+        pending: present().filter(|member| !is_done(member)).count(),
+        hold: hold(scene, members, halted),
+        refusal: status.refusal.as_ref(),
+        live_failure: status.live.as_ref().and_then(|live| live.failure.as_ref()),
+        refused_writes: refused_writes.filter(|refused| has_lasted(scene, refused)).map(|it| &it.cause).collect(),
+        waits_for: status.waits.iter().find_map(|waiting| match &waiting.wait {
+            Wait::Group(wait) if !wait.troubled => Some(wait),
+            _ => None,
+        }),
+        failures: unskipped.filter_map(|member| Some((member.name(), member.record.failure.as_ref()?))).collect(),
+        problems: problems.map(|(name, problem)| (name, &problem.cause, has_lasted(scene, problem))).collect(),
+        budget_is_spent,
+    }
+}
+
+fn is_done(member: &Member) -> bool {
+    let keeps_crashing = member.record.problem.as_ref().is_some_and(|it| it.cause.reason == Reason::PodNotReady);
+    let has_all_it_should = member.has_our_manifest() && member.has_latest() && member.new_live.is_none();
+    member.role == Role::Selected
+        && has_all_it_should
+        && member.is_serving()
+        && !keeps_crashing
+        && !member.record.restart
+}
+
+fn is_lone_restart(scene: &Scene, members: &[Member]) -> bool {
+    let [member] = members else { return false };
+    let is_planned = member.record.is_being_changed() && member.record.failure.is_none();
+    is_planned && member.node_is_ready() && scene.status.is(ConditionType::Available)
+}
+
+fn hold(scene: &Scene, members: &[Member], halted: bool) -> Option<Hold> {
+    let behind = || members.iter().filter(|member| is_behind(member));
+    let (reason, why) = if let Some(refusal) = &scene.status.refusal {
+        let until = if refusal.reason == Reason::WriteRefused { "it can be stored" } else { "the spec is accepted" };
+        (Reason::Invalid, format!("no new revision goes out until {until}"))
+    } else if halted {
+        (Reason::Halted, "the latest revision has failed; publish a fix, or send a retry request".into())
+    } else if behind().next().is_none() {
+        return None;
+    } else if scene.spec.paused {
+        (Reason::Paused, "unset spec.paused to go on".into())
+    } else if behind().any(|member| member.role == Role::Selected && !member.withheld) {
+        return None;
+    } else if behind().any(|member| member.role == Role::Selected) {
+        (Reason::Canary, "raise or unset spec.strategy.maxUpdatedNodes to go on".into())
+    } else {
+        let skipped: Vec<_> = behind().map(Member::name).collect();
+        (Reason::NodesSkipped, format!("spec.strategy.skipNodes leaves {} behind", conditions::some_of(&skipped)))
+    };
+    Some(Hold { reason, why })
+}

@@ -1,0 +1,50 @@
+//! The kubelet starts a replacement only once it has seen the old pod stop, and looks again only
+//! after 10 s or more, unless an update for the pod arrives. A changed mirror pod is such an update.
+
+use crate::{
+    api::{Installer, Manifest, Step, Time, seconds},
+    rollout::{
+        Action, WorkerState,
+        effects::Effects,
+        jobs::{self, INSTALLER},
+        members::Member,
+        scene::Scene,
+    },
+};
+use std::time::Duration;
+
+/// The kubelet has seldom seen the old pod stop sooner than this after the installer's creation.
+const FIRST_NUDGE: Duration = Duration::from_millis(1200);
+const QUICK_NUDGES: Duration = Duration::from_millis(250);
+/// Past the old pod's grace period and this, the kubelet's own retry has come.
+const LAST_NUDGE_SECONDS: u32 = 15;
+
+pub(super) fn nudge(scene: &Scene, member: &Member, effects: &mut Effects) {
+    let (Some(change), Some(mirror), now) = (member.record.state.change(), member.mirror, scene.now) else { return };
+    let has_yet_to_run = |job| {
+        jobs::worker(scene, INSTALLER, member.name(), job).is_some_and(|it| matches!(it.state, WorkerState::Pending(_)))
+    };
+    let start = match &change.step {
+        Step::Install(Installer { task, job, .. })
+            if task.stops_the_pod() && job.setback.is_none() && !has_yet_to_run(job) =>
+        {
+            job.launched.map(|launched| launched + FIRST_NUDGE)
+        }
+        Step::Verify(trial) if member.current_mirror().is_none() => Some(trial.since),
+        _ => None,
+    };
+    let is_replacing = member.record.manifest != Manifest::Absent && member.node_is_ready();
+    let Some(start) = start.filter(|_| is_replacing) else { return };
+    let elapsed = now.since(start);
+    if elapsed > seconds(change.grace().saturating_add(LAST_NUDGE_SECONDS)) {
+        return;
+    }
+    let period = if elapsed < seconds(3) { QUICK_NUDGES } else { seconds(1) };
+    // Each nudge is its own time. One in the future is of another leader's clock.
+    let last = mirror.nudge.as_ref().and_then(|value| value.parse().ok()).map(Time).filter(|last| *last <= now);
+    let due = last.map_or(start, |last| start.max(last + period));
+    if due <= now {
+        effects.actions.push(Action::Nudge { node: member.name().into(), value: now.0.to_string() });
+    }
+    effects.alarms.push(if due <= now { now + period } else { due });
+}
