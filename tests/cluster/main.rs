@@ -7,6 +7,7 @@ mod bench;
 mod fleet;
 mod kubeadm;
 mod packaging;
+mod release;
 mod shared;
 mod soak;
 mod support;

@@ -14,6 +14,8 @@ REPOSITORY=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
 export REPOSITORY
 export OPERATOR_ARCHIVE=${CARGO_TARGET_DIR:-$REPOSITORY/target}/lab/operator.tar
 export OPERATOR_IMAGE=localhost/static-pod-operator
+export RELEASE=d08e538
+export RELEASE_DIR=${OPERATOR_ARCHIVE%/*}/release-$RELEASE
 
 export KUBECONFIG=$LAB_DIR/admin.conf
 export HELM_CACHE_HOME=$LAB_CACHE/helm/cache

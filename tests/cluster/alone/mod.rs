@@ -7,3 +7,4 @@ mod nodes;
 mod operator;
 mod outages;
 mod power;
+mod quota;

@@ -41,3 +41,18 @@ fn a_node_undoes_a_change_by_itself_after_a_power_cut_in_the_trial() {
     });
     web.serves(["v1", "", ""]);
 }
+
+#[test]
+fn a_reboot_on_probation_is_not_held_against_the_revision() {
+    let web = lab_alone().set("reboot").on_one_node().rolled_out("v1");
+    web.publish_with("v2", "[ ! -e /state/booted ] || sleep 35; touch /state/booted");
+    web.serves(["v2", "", ""]);
+    web.becomes("Ready", "True");
+
+    web.lab.power_cycle("node-1");
+
+    eventually("the pod has started again", || web.starts("node-1").len() == 3);
+    web.serves(["v2", "", ""]);
+    web.becomes("Ready", "True");
+    assert_eq!(web.starts("node-1"), ["v1", "v2", "v2"]);
+}

@@ -2,6 +2,7 @@
 
 mod bad_changes;
 mod cleaning_up;
+mod created_again;
 mod ecosystem;
 mod files;
 mod groups;
@@ -10,5 +11,8 @@ mod live_volumes;
 mod other_tools;
 mod plugin;
 mod plugin_files;
+mod probation;
+mod refused_writes;
 mod reporting;
 mod steering;
+mod way_back;

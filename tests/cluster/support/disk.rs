@@ -126,6 +126,18 @@ impl Set {
         });
     }
 
+    pub fn signal_every_node(&self) {
+        NODES.iter().for_each(|node| _ = fs::write(self.state_file(node, "go"), ""));
+    }
+
+    /// The node on which this page has first been started.
+    #[track_caller]
+    pub fn node_that_starts(&self, page: &str) -> &'static str {
+        eventually(&format!("{page} has started"), || {
+            NODES.into_iter().find(|node| self.starts(node).iter().any(|it| it == page))
+        })
+    }
+
     pub fn make_ready(&self, node: &str) {
         fs::rename(self.state_file(node, "away"), self.state_file(node, "index.html")).unwrap();
     }

@@ -168,8 +168,13 @@ impl Lab {
 
     /// Refuses new pods of which `expression` is true, until the path that this gives is deleted.
     pub fn deny_pods(&self, name: &str, expression: &str, message: &str) -> String {
+        self.deny(name, ("CREATE", "pods"), expression, message)
+    }
+
+    pub fn deny(&self, name: &str, (operation, resource): (&str, &str), expression: &str, message: &str) -> String {
         let group = "/apis/admissionregistration.k8s.io/v1";
-        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
+        let rule =
+            json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
         let validation = json!({"expression": format!("!({expression})"), "message": message});
         self.create(
             &format!("{group}/validatingadmissionpolicies"),

@@ -1,6 +1,7 @@
 //! The words that the tests are written in.
 
 pub mod api;
+mod certificate;
 mod client;
 mod component;
 mod disk;
@@ -20,6 +21,7 @@ pub use std::time::Duration;
 pub use serde_json::{Value, json};
 
 pub use api::{Watch, name_of, text};
+pub use certificate::pair;
 pub use client::{Client, is_ready};
 pub use component::{Component, processes_of};
 pub use disk::{on_node, write_by_rename};
@@ -27,7 +29,7 @@ pub use fleet::{Fleet, Kind};
 pub use lab::{LAB_DIR, Lab, NODES, lab, lab_alone, nodes, verb};
 pub use operator::{Audit, INSTALLED, LocalOperator, metric, peak_memory};
 pub use proxy::{Fault, Proxy};
-pub use set::{CRASHES, CRASHES_LATER, NEVER_READY, Set};
+pub use set::{AWAITS_A_SIGNAL, CRASHES, CRASHES_LATER, NEVER_READY, Set};
 pub use status::{Observed, condition_of};
 pub use tools::{from_the_manual, sh, sh_with, start};
 pub use wait::{eventually, pause, throughout, within};

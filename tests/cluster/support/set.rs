@@ -12,6 +12,8 @@ use super::{Lab, NODES, Observed, Witness, api, eventually};
 pub const CRASHES: &str = "exit 7";
 pub const NEVER_READY: &str = "sleep 1d & wait";
 pub const CRASHES_LATER: &str = "(sleep 5; kill -USR1 1) &";
+/// It serves only once the file `go` is in its /state.
+pub const AWAITS_A_SIGNAL: &str = "until [ -e /state/go ]; do sleep 0.5; done";
 
 /// Each start leaves a line on the node's disk, so that no restart is too quick to be counted.
 const SERVER: &str = r#"trap 'exit 0' TERM; trap 'exit 9' USR1
@@ -103,6 +105,10 @@ impl Set {
         self.with(json!({"degradedAfterSeconds": 2}))
     }
 
+    pub fn with_the_default_times(self) -> Self {
+        self.with(json!({"minReadySeconds": null, "nodeTimeoutSeconds": null, "degradedAfterSeconds": null}))
+    }
+
     pub fn on_one_node(self) -> Self {
         let labels = json!({"kubernetes.io/hostname": "node-1"});
         self.with(json!({"nodeSelector": {"matchLabels": labels}}))
@@ -142,6 +148,12 @@ impl Set {
         self
     }
 
+    #[track_caller]
+    pub fn create_again(&self) {
+        self.delete("Background");
+        self.try_create().unwrap();
+    }
+
     /// Restarts are counted from here.
     #[track_caller]
     pub fn rolled_out(self, page: &str) -> Self {
@@ -151,6 +163,17 @@ impl Set {
         eventually("a pod serves", || set.nodes_serving(page) == api::items(&set.status()["nodes"]).len().min(3));
         set.count_restarts_from_now();
         set
+    }
+
+    /// The same for a second revision, which leaves the nodes on probation.
+    #[track_caller]
+    pub fn updated_to(self, page: &str) -> Self {
+        let nodes = api::items(&self.status()["nodes"]).len();
+        self.publish(page);
+        eventually("the pods serve the new page", || self.nodes_serving(page) == nodes);
+        self.becomes("Ready", "True");
+        self.count_restarts_from_now();
+        self
     }
 
     #[track_caller]

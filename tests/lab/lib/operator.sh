@@ -15,17 +15,22 @@ verb_load_operator() {
 
 ## install-operator [TAG] -- Apply deploy/kubernetes, with the loaded image under this tag.
 verb_install_operator() { # TAG MORE_OF_THE_KUSTOMIZATION
-  local tag=${1:-1} overlay=$LAB_DIR/overlay machine
+  local tag=${1:-1} machine
   [[ -f $LAB_DIR/images/operator.tar ]] || verb_load_operator
   if [[ $tag != 1 ]]; then
     for machine in $(running_nodes); do
       verb_exec "$machine" ctr --namespace k8s.io images tag --force "$OPERATOR_IMAGE:1" "$OPERATOR_IMAGE:$tag" >/dev/null
     done
   fi
+  apply_operator "$REPOSITORY" "$tag" "${2:-null}"
+}
+
+apply_operator() { # SOURCE TAG [MORE_OF_THE_KUSTOMIZATION]
+  local overlay=$LAB_DIR/overlay
   mkdir -p "$overlay"
-  jq -n --arg base "$(realpath --relative-to "$overlay" "$REPOSITORY/deploy/kubernetes")" \
-    --arg name "$OPERATOR_IMAGE" --arg tag "$tag" \
-    --argjson more "${2:-null}" \
+  jq -n --arg base "$(realpath --relative-to "$overlay" "$1/deploy/kubernetes")" \
+    --arg name "$OPERATOR_IMAGE" --arg tag "$2" \
+    --argjson more "${3:-null}" \
     '{resources: [$base], images: [{name: "static-pod-operator", newName: $name, newTag: $tag}]} + $more' \
     >"$overlay/kustomization.yaml"
   kubectl apply --server-side --force-conflicts -k "$overlay" >/dev/null
