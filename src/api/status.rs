@@ -1,6 +1,6 @@
 //! What the operator knows. Every decision is kept here, never only in memory.
 
-use super::{Cause, NodeStatus, Reason, Spec, Time, Waiting, format_1, seconds};
+use super::{Cause, GroupWait, NodeStatus, Reason, Spec, Time, Wait, Waiting, format_1, seconds};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -229,6 +229,14 @@ impl Status {
     fn live_in_use(&self) -> impl Iterator<Item = &String> {
         let of_the_set = self.live.iter().flat_map(|live| live.stable.iter().chain([&live.latest]));
         of_the_set.chain(self.entries_in_use().filter_map(|entry| entry.live.as_ref()))
+    }
+
+    /// The other set of its group that it waits for, if that one is simply at work.
+    pub fn waits_for_its_group(&self) -> Option<&GroupWait> {
+        self.waits.iter().find_map(|waiting| match &waiting.wait {
+            Wait::Group(wait) if !wait.troubled => Some(wait),
+            _ => None,
+        })
     }
 
     pub fn revision(&self, number: u32) -> Option<&RevisionEntry> {

@@ -180,6 +180,9 @@ pub fn neighbours_of(set: &StaticPodSet, pods: &Pods) -> BTreeMap<String, rollou
     let on_probation = set.known().nodes.iter().filter(|node| matches!(node.state, State::OnProbation(_)));
     let mut neighbours: BTreeMap<_, _> =
         on_probation.filter(|node| is_down(&node.name)).map(|node| (node.name.clone(), BTreeMap::new())).collect();
+    if neighbours.is_empty() {
+        return neighbours;
+    }
     for (name, pod) in in_namespace(set.pod_namespace(), pods) {
         if let PodView::Mirror(mirror) = pod
             && let Some(others) = neighbours.get_mut(&mirror.node).filter(|_| *name != own(&mirror.node))

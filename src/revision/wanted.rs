@@ -3,6 +3,7 @@
 use super::{DigestKey, Inputs, Revision, Snapshot, Source, volumes::sources};
 use crate::api::{Cause, Reason, StaticPodSet, names};
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -30,28 +31,20 @@ pub fn wanted(
 }
 
 /// The revisions that nodes run, by name. The set's own template stands in for one that has no Secret.
-fn in_use(set: &StaticPodSet, stored: &BTreeMap<String, Arc<Revision>>) -> BTreeMap<String, Snapshot> {
-    let layout = |of: &Snapshot| Snapshot {
-        inputs: Inputs::new(),
-        template: of.template.clone(),
-        live_volumes: of.live_volumes.clone(),
-        rendered_volumes: of.rendered_volumes.clone(),
-        set: of.set.clone(),
-        version: None,
-    };
-    let each = set.known().entries_in_use().filter_map(|entry| match entry.stored() {
-        Some(name) => stored
-            .get(name)
-            .filter(|it| !it.snapshot().live_volumes.is_empty())
-            .map(|it| (name.clone(), layout(it.snapshot()))),
-        None => Some((entry.name.clone(), Snapshot::without_files(set))),
+fn in_use<'a>(set: &StaticPodSet, stored: &'a BTreeMap<String, Arc<Revision>>) -> BTreeMap<String, Cow<'a, Snapshot>> {
+    let each = set.known().entries_in_use().filter_map(|entry| {
+        let snapshot = match entry.stored() {
+            Some(name) => Cow::Borrowed(stored.get(name)?.snapshot()),
+            None => Cow::Owned(Snapshot::without_files(set)),
+        };
+        (!snapshot.live_volumes.is_empty()).then(|| (entry.name.clone(), snapshot))
     });
     each.filter(|(_, snapshot)| names::is_dns_label(snapshot.namespace())).collect()
 }
 
 /// What the live volumes of the revisions in use are made of.
 pub fn live_sources(set: &StaticPodSet, stored: &BTreeMap<String, Arc<Revision>>) -> BTreeSet<Source> {
-    let of = |snapshot: Snapshot| sources(&snapshot.template, |name| snapshot.live_volumes.contains(name));
+    let of = |snapshot: Cow<Snapshot>| sources(&snapshot.template, |name| snapshot.live_volumes.contains(name));
     in_use(set, stored).into_values().flat_map(of).flatten().collect()
 }
 
@@ -62,7 +55,7 @@ pub fn live_contents(
     available: &Inputs,
     key: &DigestKey,
 ) -> BTreeMap<String, Arc<Revision>> {
-    let today = |(name, snapshot): (String, Snapshot)| {
+    let today = |(name, snapshot): (String, Cow<Snapshot>)| {
         Some((name, Arc::new(Revision::new(snapshot.live(available).ok()??, key).ok()?)))
     };
     in_use(set, stored).into_iter().filter_map(today).collect()

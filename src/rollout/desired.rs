@@ -6,7 +6,7 @@ use super::{
     scene::Scene,
     target::{Files, Target},
 };
-use crate::api::{Deployed, Manifest, Removal, Step, Task, Time, Wait, seconds};
+use crate::api::{Deployed, Manifest, Step, Task, Time, Wait, seconds};
 
 const LONGEST_PAUSE_BETWEEN_LOOKS: u32 = 60;
 
@@ -146,18 +146,14 @@ fn task_for(member: &Member, target: &Target, held: Option<&Wait>) -> Option<Tas
 }
 
 fn refresh<'a>(member: &Member<'a>) -> Option<Proposal<'a>> {
-    let live = member.new_live.clone().filter(|_| member.role == Role::Selected && member.has_our_manifest())?;
-    let Deployed { manifest, .. } = member.deployed()?;
+    let live = member.new_live.clone().filter(|_| member.role == Role::Selected)?;
+    let Deployed { manifest, .. } = member.in_place()?;
     let number = member.record.target_revision.or(member.record.current_revision);
     let target = Target { number, manifest: Files::OnNode(manifest.digest()?.into()), live: Some(live) };
     Some(Proposal { target: Some(target), ..Proposal::of(Task::Refresh) })
 }
 
 fn removal<'a>(scene: &Scene, member: &Member) -> Option<Proposal<'a>> {
-    let is_ours = match member.record.manifest {
-        Manifest::Ours(_) | Manifest::Deleted => true,
-        Manifest::Edited => member.may_overwrite(scene.spec),
-        Manifest::Unknown | Manifest::Absent | Manifest::Foreign => false,
-    };
-    (member.role == Role::Leaving(Removal::Remove) && is_ours).then(|| Proposal::of(Task::Remove))
+    let is_known = member.record.manifest != Manifest::Unknown;
+    (is_known && member.has_a_pod_to_remove(scene.spec)).then(|| Proposal::of(Task::Remove))
 }

@@ -46,7 +46,8 @@ impl<D: Disk> Installer<'_, D> {
         let Some(digest) = present.digest().filter(|_| state.live.as_ref() != Some(&wanted.digest)) else {
             return Ok(None);
         };
-        let live = self.stage_live()?;
+        self.stage_live()?;
+        let live = Some(wanted.digest.clone());
         let refreshed = self.order.replaces.clone();
         let trial = self.arm(Deployed::ours(digest, live.clone()))?.or(state.trial.clone());
         Ok(Some(Next { manifest: Write::Leave, state: State { live, refreshed, trial, ..state } }))
@@ -59,8 +60,7 @@ impl<D: Disk> Installer<'_, D> {
         recorded.chain(&self.order.replaces).map(|replaced| replaced.from.clone()).collect()
     }
 
-    /// Returns the digest of the mounted content of the live volumes.
-    fn stage_live(&mut self) -> io::Result<Option<String>> {
+    fn stage_live(&mut self) -> io::Result<()> {
         let wanted = self.order.live.as_ref();
         let ways_back = self.ways_back();
         let kept = ways_back.iter().map(|from| &from.live).chain([&self.ledger.state.live]).flatten();
@@ -69,7 +69,7 @@ impl<D: Disk> Installer<'_, D> {
         if let Some(content) = wanted {
             live::stage(self.disk, self.home, supplied(self.supplies.live)?, content)?;
         }
-        Ok(wanted.map(|content| content.digest.clone()))
+        Ok(())
     }
 
     fn prune_contents(&mut self, present: &Present, new: &str) -> io::Result<()> {

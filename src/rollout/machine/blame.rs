@@ -8,8 +8,8 @@ use std::time::Duration;
 
 /// Pods that go down this close together, besides the time that their probes take, may have one cause.
 const TOGETHER: Duration = Duration::from_secs(60);
-/// The kubelet's times are whole seconds.
-const ROUNDING: Duration = Duration::from_secs(2);
+/// The kubelet's times are whole seconds, and it notices a crash within one.
+pub(super) const ROUNDING: Duration = Duration::from_secs(2);
 /// Of a fleet, a sample is enough.
 const MOST_WITNESSES: usize = 200;
 

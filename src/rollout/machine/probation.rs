@@ -2,7 +2,7 @@
 
 use super::{
     Machine,
-    blame::{Blame, Witnesses},
+    blame::{Blame, ROUNDING, Witnesses},
     trial::BOOTING,
 };
 use crate::{
@@ -17,8 +17,6 @@ const STAYS_UNREADY: Duration = Duration::from_secs(30);
 const CRASHED_AGAIN: Duration = Duration::from_secs(5);
 /// No watch tells of a dependency's pod.
 const LOOK_AGAIN: Duration = Duration::from_secs(15);
-/// The kubelet's times are whole seconds, and it notices a crash within one.
-const ROUNDING: Duration = Duration::from_secs(2);
 /// Three times the kubelet's longest back-off.
 const CRASHES_ARE_REMEMBERED: Duration = Duration::from_secs(900);
 const KEEPS_CRASHING_FROM: u32 = 3;

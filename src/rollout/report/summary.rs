@@ -2,7 +2,7 @@
 
 use super::{is_behind, problems::has_lasted};
 use crate::{
-    api::{ConditionType, Reason, Wait},
+    api::{ConditionType, Reason},
     conditions::{self, Hold, Summary},
     rollout::{
         members::{Member, Role},
@@ -31,10 +31,7 @@ pub(super) fn of<'a>(scene: &'a Scene, members: &'a [Member], halted: bool, budg
         refusal: status.refusal.as_ref(),
         live_failure: status.live.as_ref().and_then(|live| live.failure.as_ref()),
         refused_writes: refused_writes.filter(|refused| has_lasted(scene, refused)).map(|it| &it.cause).collect(),
-        waits_for: status.waits.iter().find_map(|waiting| match &waiting.wait {
-            Wait::Group(wait) if !wait.troubled => Some(wait),
-            _ => None,
-        }),
+        waits_for: status.waits_for_its_group(),
         failures: unskipped.filter_map(|member| Some((member.name(), member.record.failure.as_ref()?))).collect(),
         problems: problems.map(|(name, problem)| (name, &problem.cause, has_lasted(scene, problem))).collect(),
         budget_is_spent,

@@ -171,10 +171,6 @@ impl Reading<'_> {
 
     fn of_set(&self) -> Vec<Wait> {
         let (name, flags, spec) = (self.set.name(), self.flags, &self.set.spec);
-        let group = self.status.waits.iter().find_map(|waiting| match &waiting.wait {
-            api::Wait::Group(wait) if !wait.troubled => Some(conditions::group_wait(wait)),
-            _ => None,
-        });
         let refused_write = self.status.condition(ConditionType::Ready);
         let refused_write =
             refused_write.filter(|ready| ready.reason == Reason::WriteRefused && self.status.refusal.is_none());
@@ -200,7 +196,7 @@ impl Reading<'_> {
             }),
             refused_write.map(|ready| Wait::for_the_api(&ready.message)),
             live_failure.map(|cause| Wait::new(&cause.message, [self.command("retry", "")])),
-            group.map(|what| Wait::new(what, [])),
+            self.status.waits_for_its_group().map(|wait| Wait::new(conditions::group_wait(wait), [])),
             hold,
         ];
         waits.into_iter().flatten().collect()
