@@ -582,6 +582,10 @@ spec:
                       description: A fault that may pass. Degraded shows it after `degradedAfterSeconds`.
                       nullable: true
                       properties:
+                        causedBy:
+                          description: "The set whose change is the likely cause: this one, or another."
+                          nullable: true
+                          type: string
                         message:
                           description: The details, and the next step.
                           type: string

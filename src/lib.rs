@@ -8,6 +8,7 @@ mod command;
 mod conditions;
 mod controller;
 mod node;
+mod programs;
 mod revision;
 mod rollout;
 

@@ -2,9 +2,9 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: clusteroperators.config.openshift.io
+  name: clusteroperators.staticpod.dev
 spec:
-  group: config.openshift.io
+  group: staticpod.dev
   names:
     kind: ClusterOperator
     plural: clusteroperators
@@ -29,7 +29,7 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Available")].lastTransitionTime
       name: Since
       type: date
-    name: v1
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: A summary of one component's health, in the form that OpenShift's tools read.

@@ -9,8 +9,8 @@ rules:
 # Patch is for the finalizer.
 - {apiGroups: [staticpod.dev], resources: [staticpodsets], verbs: [get, list, watch, patch]}
 - {apiGroups: [staticpod.dev], resources: [staticpodsets/status], verbs: [update, patch]}
-- {apiGroups: [config.openshift.io], resources: [clusteroperators], verbs: [list, watch, create, patch, delete]}
-- {apiGroups: [config.openshift.io], resources: [clusteroperators/status], verbs: [patch]}
+- {apiGroups: [staticpod.dev, config.openshift.io], resources: [clusteroperators], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [staticpod.dev, config.openshift.io], resources: [clusteroperators/status], verbs: [patch]}
 - {apiGroups: [""], resources: [nodes, namespaces], verbs: [list, watch]}
 # Only metadata is listed and watched. Content is read for the objects that a set mounts.
 - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch]}

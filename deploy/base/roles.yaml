@@ -4,7 +4,7 @@ kind: ClusterRole
 metadata: {name: staticpod-viewer}
 rules:
 - {apiGroups: [staticpod.dev], resources: [staticpodsets], verbs: [get, list, watch]}
-- {apiGroups: [config.openshift.io], resources: [clusteroperators], verbs: [get, list, watch]}
+- {apiGroups: [staticpod.dev, config.openshift.io], resources: [clusteroperators], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -12,7 +12,7 @@ metadata: {name: staticpod-restarter}
 rules:
 # Patch would cover the spec too. The made-up verb puts its holder under the policy below.
 - {apiGroups: [staticpod.dev], resources: [staticpodsets], verbs: [get, list, watch, patch, request]}
-- {apiGroups: [config.openshift.io], resources: [clusteroperators], verbs: [get, list, watch]}
+- {apiGroups: [staticpod.dev, config.openshift.io], resources: [clusteroperators], verbs: [get, list, watch]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -66,7 +66,19 @@ spec:
         - {name: kubeconfig, mountPath: /etc/kubernetes/controller-manager.conf, readOnly: true}
         - {name: k8s-certs, mountPath: /etc/kubernetes/pki, readOnly: true}
         - {name: ca-certs, mountPath: /etc/ssl/certs, readOnly: true}
+        - {name: etc-ca-certificates, mountPath: /etc/ca-certificates, readOnly: true}
+        - {name: etc-pki-ca-trust, mountPath: /etc/pki/ca-trust, readOnly: true}
+        - {name: etc-pki-tls-certs, mountPath: /etc/pki/tls/certs, readOnly: true}
+        - {name: usr-local-share-ca-certificates, mountPath: /usr/local/share/ca-certificates, readOnly: true}
+        - {name: usr-share-ca-certificates, mountPath: /usr/share/ca-certificates, readOnly: true}
       volumes:
       - {name: kubeconfig, hostPath: {path: /etc/kubernetes/controller-manager.conf, type: File}}
       - {name: k8s-certs, hostPath: {path: /etc/kubernetes/pki, type: Directory}}
       - {name: ca-certs, hostPath: {path: /etc/ssl/certs, type: DirectoryOrCreate}}
+      # The links in /etc/ssl/certs lead into these, and without them no public CA is trusted. kubeadm
+      # mounts those that a node has. Leave the others out if the node's /etc or /usr is read-only.
+      - {name: etc-ca-certificates, hostPath: {path: /etc/ca-certificates, type: DirectoryOrCreate}}
+      - {name: etc-pki-ca-trust, hostPath: {path: /etc/pki/ca-trust, type: DirectoryOrCreate}}
+      - {name: etc-pki-tls-certs, hostPath: {path: /etc/pki/tls/certs, type: DirectoryOrCreate}}
+      - {name: usr-local-share-ca-certificates, hostPath: {path: /usr/local/share/ca-certificates, type: DirectoryOrCreate}}
+      - {name: usr-share-ca-certificates, hostPath: {path: /usr/share/ca-certificates, type: DirectoryOrCreate}}

@@ -1,15 +1,41 @@
-//! The part of OpenShift's ClusterOperator that we write.
+//! The part of OpenShift's ClusterOperator that we write, and where.
 
 use super::Time;
-use kube::CustomResource;
+use kube::{CustomResource, api::ApiResource};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+/// A group that may serve the kind. Software takes a cluster with OpenShift's group for OpenShift, so we never add that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Home {
+    OpenShift,
+    Ours,
+}
+
+impl Home {
+    /// In the order in which `oc` and `kubectl` prefer them.
+    pub const ALL: [Self; 2] = [Self::OpenShift, Self::Ours];
+
+    pub fn resource(self) -> ApiResource {
+        let ours = ApiResource::erase::<ClusterOperator>(&());
+        let (group, version) = ("config.openshift.io", "v1");
+        match self {
+            Self::Ours => ours,
+            Self::OpenShift => ApiResource {
+                group: group.into(),
+                version: version.into(),
+                api_version: format!("{group}/{version}"),
+                ..ours
+            },
+        }
+    }
+}
 
 /// Always empty: a ClusterOperator only reports.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
-    group = "config.openshift.io",
-    version = "v1",
+    group = "staticpod.dev",
+    version = "v1alpha1",
     kind = "ClusterOperator",
     shortname = "co",
     status = "OperatorStatus",

@@ -19,6 +19,8 @@ pub const STATIC_POD: &str = "staticpod.dev/static-pod";
 pub const DIGEST: &str = "staticpod.dev/digest";
 pub const MARKER: &str = "staticpod.dev/marker";
 pub const NUDGE: &str = "staticpod.dev/nudge";
+/// On the local fallback: the format of the ledger that it reads.
+pub const LEDGER_FORMAT: &str = "staticpod.dev/ledger-format";
 pub const FINALIZER: &str = "staticpod.dev/remove-pods";
 
 /// The kubelet's own annotations on a mirror pod.
@@ -31,6 +33,12 @@ pub const MAX_REQUEST_BYTES: usize = 4096;
 /// The annotation that carries a `restart`, `retry` or `overwrite` request.
 pub fn request(kind: &str) -> String {
     format!("staticpod.dev/{kind}")
+}
+
+pub const USUAL_FOLDER: &str = "/etc/kubernetes/manifests";
+
+pub fn usual_manifest_path(set: &str) -> String {
+    format!("{USUAL_FOLDER}/{set}.yaml")
 }
 
 /// The folder that holds a set's files on a node.
@@ -51,6 +59,17 @@ pub fn hold(set: &str) -> PathBuf {
     home(set).join("hold")
 }
 
+/// A puller's command, which no image has.
+pub const NO_COMMAND: &str = "/this-pod-only-pulls-the-image";
+
+/// The manifest that the last change replaced, relative to [`home`].
+pub const PREVIOUS: &str = "previous.yaml";
+
+/// A copy of our program, for a local fallback that cannot have our image.
+pub fn fallback_program(set: &str) -> PathBuf {
+    home(set).join("fallback")
+}
+
 /// No set's name has a dot, so no set's pod has this name.
 pub fn fallback_pod(set: &str) -> String {
     format!("{set}.fallback")
@@ -64,6 +83,11 @@ pub fn mirror_pod(set: &str, node: &str) -> String {
 /// The UID keeps a re-created set clear of Secrets that are about to be garbage-collected.
 pub fn revision_secret(revision: &str, set_uid: &str) -> String {
     format!("{revision}-{}", set_uid.get(..8).unwrap_or(set_uid))
+}
+
+/// The Secret that holds one node's share of a revision, for as long as one attempt lasts.
+pub fn share_secret(revision: &str, attempt: &str) -> String {
+    format!("{revision}-for-{attempt}")
 }
 
 /// A DNS label for a worker pod. The ID and the try make it unique; the rest is for the reader.

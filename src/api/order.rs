@@ -72,6 +72,15 @@ pub struct Order {
     pub live: Option<Content>,
     /// The node undoes the change unless it is confirmed within so many seconds.
     pub fallback: Option<u32>,
+    pub nudge: Option<LocalNudge>,
+}
+
+/// The installer itself ends the kubelet's back-off, because the kubelet may lose the API with the outgoing pod.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LocalNudge {
+    pub node: String,
+    /// How many seconds it waits for the outgoing pod to end.
+    pub patience: u32,
 }
 
 /// A file that differs from the one which an earlier set wrote is no drift of this set's.

@@ -251,8 +251,7 @@ impl StaticPodSet {
     }
 
     pub fn manifest_path(&self) -> String {
-        let default = || format!("/etc/kubernetes/manifests/{}.yaml", self.name());
-        self.spec.manifest_path.clone().unwrap_or_else(default)
+        self.spec.manifest_path.clone().unwrap_or_else(|| names::usual_manifest_path(self.name()))
     }
 }
 

@@ -7,6 +7,10 @@ use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const STATUS_FORMAT: u32 = 2;
+/// How many problems, and how many failures, keep their message.
+pub const MAX_CAUSES: usize = 20;
+/// How the ClusterOperator of a set begins to say that the set cannot speak for itself.
+pub const STATUS_IS_REFUSED: &str = "the API refuses the set's status";
 
 /// What each node has, is getting and has failed on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -131,11 +135,15 @@ pub struct Input {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Problem {
     #[serde(flatten)]
     pub cause: Cause,
     /// When the operator first saw it.
     pub since: Time,
+    /// The set whose change is the likely cause: this one, or another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caused_by: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -237,6 +245,16 @@ impl Status {
             Wait::Group(wait) if !wait.troubled => Some(wait),
             _ => None,
         })
+    }
+
+    /// What `undo` goes back to.
+    pub fn last_that_worked(&self, but: Option<&RevisionEntry>) -> Option<&RevisionEntry> {
+        let complete = self.revisions.iter().filter(|entry| entry.outcome == Some(Outcome::Complete));
+        complete.rev().find(|entry| but.is_none_or(|undone| undone.name != entry.name))
+    }
+
+    pub fn node(&self, name: &str) -> Option<&NodeStatus> {
+        self.nodes.get(self.nodes.binary_search_by(|node| node.name.as_str().cmp(name)).ok()?)
     }
 
     pub fn revision(&self, number: u32) -> Option<&RevisionEntry> {

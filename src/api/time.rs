@@ -23,6 +23,11 @@ impl Time {
         Self(self.0 - self.0.rem_euclid(1000))
     }
 
+    /// The time of day, in UTC.
+    pub fn clock(self) -> String {
+        String::from(self).chars().skip(11).take(8).collect()
+    }
+
     /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))

@@ -8,6 +8,9 @@ mod input;
 mod output;
 mod remote;
 
+#[cfg(test)]
+pub use commands::{Advice, Remedy, advice};
+
 use crate::cluster::client::PATIENCE;
 use clap::Parser;
 use connection::Connection;

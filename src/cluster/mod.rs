@@ -1,8 +1,12 @@
 //! Reading a cluster, which the controller and the plugin do in the same way.
 
 pub mod client;
+mod containers;
 pub mod files;
 mod kubelet_words;
 pub mod listing;
 pub mod unparsed;
 pub mod views;
+
+#[cfg(test)]
+mod tests;

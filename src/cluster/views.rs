@@ -1,10 +1,10 @@
 //! Cuts API objects down to what the planner reads.
 
-use super::{kubelet_words as words, unparsed};
+use super::{containers, kubelet_words as words, unparsed};
 use crate::{
-    api::{ClusterOperator, OperatorStatus, Report, StaticPodSet, Status, Time, names},
+    api::{ClusterOperator, OperatorStatus, StaticPodSet, Status, Time, names},
     revision::Facts,
-    rollout::{Mirror, Node, Remark, Worker, WorkerState},
+    rollout::{Mirror, Node, Remark, Worker},
 };
 use k8s_openapi::api::core::v1::{self as core, ContainerStatus, Pod, PodStatus};
 use kube::{
@@ -16,6 +16,8 @@ use std::sync::Arc;
 
 /// One crash may be bad luck. The kubelet's back-off puts the third about 40 s in.
 const HOPELESS_RESTARTS: i32 = 3;
+const NO_NEWS: &str = "its kubelet has not reported on it since the node was away, so it may well run";
+const NO_STATUS: &str = "its mirror pod has no status, so it may well run; if that lasts, remove any LimitRange or webhook that changes its resources, and delete the mirror pod";
 
 /// Namespace and name.
 pub type Key = (String, String);
@@ -66,7 +68,8 @@ pub enum Operator {
     Ours { owner: Option<String>, status: OperatorStatus },
 }
 
-pub fn operator(operator: ClusterOperator) -> Operator {
+pub fn operator(operator: DynamicObject) -> Operator {
+    let Ok(operator) = operator.try_parse::<ClusterOperator>() else { return Operator::Foreign };
     if operator.labels().get(names::MANAGED_BY).is_none_or(|manager| manager != names::OPERATOR) {
         return Operator::Foreign;
     }
@@ -103,8 +106,13 @@ pub fn node(core::Node { metadata, spec, status }: core::Node) -> Node {
         facts,
         not_ready,
         since: ready.and_then(|ready| ready.last_transition_time.as_ref()).map(Time::from).unwrap_or_default(),
+        checks_pull_rights: status.node_info.is_some_and(|info| minor_version(&info.kubelet_version) >= Some(35)),
         cordoned: spec.and_then(|spec| spec.unschedulable).unwrap_or(false),
     }
+}
+
+fn minor_version(version: &str) -> Option<u32> {
+    version.split('.').nth(1)?.parse().ok()
 }
 
 #[derive(Clone, PartialEq)]
@@ -137,8 +145,8 @@ impl PodView {
         }
         let label = |name| pod.labels().get(name).cloned();
         let state = match label(names::COMPONENT)?.as_str() {
-            "installer" => installer(status, deleting),
-            "puller" => puller(status),
+            "installer" => containers::installer(status, deleting),
+            "puller" => containers::puller(pod, status),
             "guard" => {
                 let serving = label(names::SERVING).is_some_and(|value| value == "true");
                 let ended = matches!(status.phase.as_deref(), Some("Failed" | "Succeeded"));
@@ -159,10 +167,6 @@ impl PodView {
     }
 }
 
-fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
-    status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
-}
-
 /// The kubelet's hash of a manifest is also the UID of its static pod.
 fn short_hash(hash: &str) -> String {
     hash.chars().take(8).collect()
@@ -177,6 +181,7 @@ pub fn remark(event: &core::Event) -> Option<(Time, Remark)> {
 
 fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
     let spec = pod.spec.as_ref()?;
+    let status = &words::scrubbed(spec, status.clone());
     let annotation = |name| pod.annotations().get(name).cloned();
     let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
     let changed =
@@ -185,9 +190,17 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
         !container.ready && container.restart_count >= HOPELESS_RESTARTS && words::last_exit(container).is_some()
     };
     let pulled = |container: &&core::Container| {
-        containers(status).any(|found| found.name == container.name && !found.image_id.is_empty())
+        containers::all(status).any(|found| found.name == container.name && !found.image_id.is_empty())
     };
     let refusal = words::refusal(status);
+    let is_ready = ready.is_some_and(|ready| ready.status == "True");
+    let silence = match status.container_statuses.as_deref().unwrap_or_default() {
+        _ if refusal.is_some() || is_ready => None,
+        [] => Some(NO_STATUS),
+        _ if spec.readiness_gates.is_some() => None,
+        // The node controller marks the pods of a silent node, and leaves their containers as they were.
+        _ => containers::all(status).all(|container| container.ready).then_some(NO_NEWS),
+    };
     Some(Mirror {
         node: spec.node_name.clone()?,
         node_uid: pod.owner_references().first().map(|owner| owner.uid.clone()),
@@ -195,17 +208,19 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
         digest: annotation(names::DIGEST),
         marker: annotation(names::MARKER),
         nudge: annotation(names::NUDGE),
-        ready: ready.is_some_and(|ready| ready.status == "True"),
+        ready: is_ready,
         since: changed.map(Time::from).unwrap_or_default(),
-        restarts: containers(status)
+        restarts: containers::all(status)
             .fold(0, |sum: u32, container| sum.saturating_add(container.restart_count.unsigned_abs())),
         // Its startTime would be the outgoing pod's.
         created: pod.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default(),
-        started: containers(status).filter_map(started).max().unwrap_or_default(),
+        started: containers::all(status).filter_map(started).max().unwrap_or_default(),
         crashed: status.container_statuses.iter().flatten().filter_map(crashed).max(),
         refused: refusal.is_some(),
-        crash_looping: containers(status).any(crashes),
-        complaint: refusal.or_else(|| containers(status).find_map(words::complaint)),
+        is_unreported: silence.is_some(),
+        crash_looping: containers::all(status).any(crashes),
+        obstacle: containers::all(status).filter_map(containers::obstacle).max(),
+        complaint: refusal.or(silence.map(String::from)).or_else(|| containers::all(status).find_map(words::complaint)),
         grace: spec.termination_grace_period_seconds.unwrap_or(30).try_into().unwrap_or(u32::MAX),
         probing: spec
             .containers
@@ -229,12 +244,8 @@ fn started(container: &ContainerStatus) -> Option<Time> {
     container.state.as_ref()?.running.as_ref()?.started_at.as_ref().map(Time::from)
 }
 
-/// After a reboot, the runtime does not know why a container ended.
 fn crashed(container: &ContainerStatus) -> Option<Time> {
-    let exit =
-        [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref())?;
-    let is_a_crash = !exit.reason.as_ref().is_some_and(|reason| reason.contains("Unknown"));
-    exit.finished_at.as_ref().filter(|_| is_a_crash).map(Time::from)
+    words::last_exit(container)?.finished_at.as_ref().map(Time::from)
 }
 
 /// The API has filled in the defaults.
@@ -242,53 +253,4 @@ fn probing(probe: &core::Probe) -> u32 {
     let [period, timeout, failures] = [probe.period_seconds, probe.timeout_seconds, probe.failure_threshold]
         .map(|field| field.unwrap_or(0).unsigned_abs());
     period.max(timeout).saturating_mul(failures.saturating_add(1))
-}
-
-fn installer(status: &PodStatus, deleting: bool) -> WorkerState {
-    let state = containers(status).next().and_then(|container| container.state.as_ref());
-    match state.map(|state| (&state.terminated, &state.running)) {
-        Some((Some(exit), _)) => {
-            let report = exit.message.as_ref().and_then(|message| serde_json::from_str(message).ok());
-            match report {
-                Some(report) => WorkerState::Reported(report),
-                None if deleting => WorkerState::Running,
-                None => WorkerState::Reported(Report::Failed(format!("it {}", words::exit(exit)))),
-            }
-        }
-        Some((None, Some(_))) => WorkerState::Running,
-        _ => not_started(status),
-    }
-}
-
-/// A puller's containers cannot start, by design. Getting that far shows that the image is there.
-fn puller(status: &PodStatus) -> WorkerState {
-    let has_image = |container: &ContainerStatus| {
-        let state = container.state.as_ref();
-        !container.image_id.is_empty()
-            || state
-                .and_then(|state| state.waiting.as_ref()?.reason.as_deref())
-                .is_some_and(|reason| matches!(reason, "CreateContainerError" | "RunContainerError"))
-    };
-    if containers(status).next().is_some() && containers(status).all(has_image) {
-        WorkerState::Pulled
-    } else {
-        not_started(status)
-    }
-}
-
-fn not_started(status: &PodStatus) -> WorkerState {
-    if status.phase.as_deref() == Some("Failed") {
-        return WorkerState::Reported(Report::Failed(
-            words::refusal(status).unwrap_or_else(|| "the node stopped it".into()),
-        ));
-    }
-    let waiting = || containers(status).filter_map(|container| container.state.as_ref()?.waiting.as_ref());
-    match waiting().find(|waiting| {
-        waiting.reason.as_ref().is_some_and(|reason| reason.contains("Image") || reason.contains("Registry"))
-    }) {
-        Some(waiting) => WorkerState::CannotPull(words::waiting(waiting)),
-        None => WorkerState::Pending(
-            waiting().next().map_or("Pending".into(), |waiting| format!("Pending ({})", words::waiting(waiting))),
-        ),
-    }
 }

@@ -2,10 +2,12 @@
 //! No message holds anything that changes by itself, because each change is a write.
 
 mod cluster_operator;
+mod skipping;
 
 pub use cluster_operator::operator_status;
+pub use skipping::may_skip;
 
-use crate::api::{Cause, Condition, ConditionType, Failure, GroupWait, Reason, Time, Truth};
+use crate::api::{Cause, Condition, ConditionType, Failure, GroupWait, Problem, Reason, Time, Truth};
 use std::collections::BTreeMap;
 
 /// How many nodes a message names.
@@ -28,8 +30,9 @@ pub struct Summary<'a> {
     pub refused_writes: Vec<&'a Cause>,
     pub failures: Vec<(&'a str, &'a Failure)>,
     /// Each with whether it has lasted long enough for Degraded.
-    pub problems: Vec<(&'a str, &'a Cause, bool)>,
+    pub problems: Vec<(&'a str, &'a Problem, bool)>,
     pub budget_is_spent: bool,
+    pub may_skip: bool,
     /// Another set of the group, which is at work.
     pub waits_for: Option<&'a GroupWait>,
 }
@@ -119,7 +122,7 @@ fn spread(summary: &Summary) -> String {
 fn waiting(summary: &Summary, spread: &str) -> String {
     let mut lines = vec![spread.to_owned()];
     lines.extend(summary.hold.iter().map(|hold| hold.why.clone()));
-    lines.extend(summary.problems.iter().take(NAMED).map(|(node, cause, _)| format!("{node}: {cause}")));
+    lines.extend(summary.problems.iter().take(NAMED).map(|(node, it, _)| format!("{node}: {}", it.cause)));
     lines.extend(summary.waits_for.map(group_wait));
     lines.extend(way_past(summary));
     lines.join("\n")
@@ -133,10 +136,18 @@ fn way_past(summary: &Summary) -> Option<String> {
         )
     };
     let nodes: Vec<_> =
-        summary.problems.iter().filter(|(_, cause, _)| in_the_way(cause)).map(|(node, ..)| *node).collect();
-    (summary.budget_is_spent && !nodes.is_empty()).then(|| {
-        format!("the rollout waits for {}; to go on without a node, add it to spec.strategy.skipNodes, or raise spec.strategy.maxUnavailable", some_of(&nodes))
-    })
+        summary.problems.iter().filter(|(_, it, _)| in_the_way(&it.cause)).map(|(node, ..)| *node).collect();
+    let unseen = summary.problems.iter().filter(|(_, it, _)| it.cause.reason == Reason::MirrorPodMissing).count();
+    let way = match (summary.may_skip, unseen) {
+        // Each keeps the others from being updated, and nothing that we see can end that.
+        (_, 2..) => {
+            "; once you have seen there that no pod runs, raise spec.strategy.maxUnavailable until they are updated"
+        }
+        (true, _) => "; to go on without a node, add it to spec.strategy.skipNodes",
+        _ if summary.problems.iter().any(|(_, problem, _)| problem.caused_by.is_some()) => "",
+        (false, _) => ", and then goes on by itself",
+    };
+    (summary.budget_is_spent && !nodes.is_empty()).then(|| format!("the rollout waits for {}{way}", some_of(&nodes)))
 }
 
 fn available(summary: &Summary, spread: &str) -> Verdict {
@@ -176,7 +187,7 @@ fn degraded(summary: &Summary) -> Verdict {
     }
     lines.extend(summary.live_failure.iter().map(|failure| format!("NodeInstallerDegraded: {failure}")));
     let lasting: Vec<_> = summary.problems.iter().filter(|(.., lasted)| *lasted).take(NAMED).collect();
-    lines.extend(lasting.iter().map(|(node, cause, _)| format!("{}: {node}: {cause}", area(cause.reason))));
+    lines.extend(lasting.iter().map(|(node, it, _)| format!("{}: {node}: {}", area(it.cause.reason), it.cause)));
     lines
         .extend(way_past(summary).filter(|_| !lasting.is_empty()).map(|line| format!("NodeInstallerDegraded: {line}")));
     lines.extend(summary.refused_writes.iter().map(|cause| format!("RevisionControllerDegraded: {cause}")));
@@ -184,7 +195,7 @@ fn degraded(summary: &Summary) -> Verdict {
         .refusal
         .or(summary.failures.first().map(|(_, failure)| &failure.cause))
         .or(summary.live_failure)
-        .or(lasting.first().map(|(_, cause, _)| *cause))
+        .or(lasting.first().map(|(_, problem, _)| &problem.cause))
         .or(summary.refused_writes.first().copied());
     (first.is_some(), first.map_or(Reason::AsExpected, |cause| cause.reason), lines.join("\n"))
 }

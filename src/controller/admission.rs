@@ -11,7 +11,7 @@ use crate::{
         client::{Error, Result},
         views::key,
     },
-    revision::Revision,
+    revision::{Revision, qos_class},
 };
 use kube::core::SelectorExt;
 use serde_json::{Value, json};
@@ -89,17 +89,24 @@ async fn dry_run(context: &Context<impl Api>, namespace: &str, pod: &Value) -> R
             .push(one_line(&format!("spec.template: {fields}; this cluster's kubelets may ignore it"), 600));
         answer = create(false).await;
     }
-    match answer {
+    let refusal = match answer {
+        Ok(admitted) => changed_class(&pod["spec"], &admitted.data["spec"]),
         // The name is checked last.
-        Err(error) if !error.has_code(409) => {
-            let Some(why) = error.verdict() else { return Err(error) };
-            verdict.refusal = Some(Cause::new(
-                Reason::PodRefused,
-                format!("spec.template: the API would refuse the mirror pod: {why}"),
-            ));
-            verdict.expires = Some(context.api.uptime() + ASK_AGAIN);
-        }
-        _ => {}
-    }
+        Err(error) if error.has_code(409) => None,
+        Err(error) => match error.verdict() {
+            Some(why) => Some(format!("the API would refuse the mirror pod: {why}")),
+            None => return Err(error),
+        },
+    };
+    verdict.expires = refusal.is_some().then(|| context.api.uptime() + ASK_AGAIN);
+    verdict.refusal = refusal.map(|why| Cause::new(Reason::PodRefused, format!("spec.template: {why}")));
     Ok(verdict)
+}
+
+/// The kubelet reports the class of the real pod, and the API lets no report change a pod's class.
+fn changed_class(sent: &Value, admitted: &Value) -> Option<String> {
+    let (real, mirrored) = (qos_class(sent), qos_class(admitted));
+    (admitted.is_object() && real != mirrored).then(|| {
+        format!("a LimitRange or a webhook would make the mirror pod {mirrored} and not {real}, and the API would then refuse its status; give each container its own requests and limits")
+    })
 }

@@ -1,7 +1,7 @@
 //! All that a set's loop asks of the world. `kubernetes` is the real one, and the simulator has another.
 
 use crate::{
-    api::{StaticPodSet, Time},
+    api::{Home, StaticPodSet, Time},
     cluster::{client::Result, files::Reader, listing::Horizon, views::SetView},
     rollout::{Cluster, Peer, Remark},
 };
@@ -42,7 +42,7 @@ pub enum Kind {
     Pod,
     Secret,
     DisruptionBudget,
-    ClusterOperator,
+    ClusterOperator(Home),
     Event,
 }
 

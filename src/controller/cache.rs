@@ -26,11 +26,13 @@ pub struct Table<V> {
     pub position: u64,
     /// Listed, and watched ever since.
     pub filled: bool,
+    /// The API does not serve the kind.
+    pub is_unserved: bool,
 }
 
 impl<V> Default for Table<V> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), position: 0, filled: false }
+        Self { rows: BTreeMap::new(), position: 0, filled: false, is_unserved: false }
     }
 }
 
@@ -52,8 +54,8 @@ pub struct Cache {
     pub namespaces: Table<Stamp>,
     /// The drain guards' disruption budgets: the owner's UID, and `minAvailable`.
     pub budgets: Table<(String, usize)>,
-    /// Never filled on a cluster without the CRD.
-    pub operators: Table<Operator>,
+    /// For each of their homes.
+    pub operators: [Table<Operator>; 2],
     pub leading: bool,
     /// The start of our unbroken view. What a reconciler remembers from before it is void.
     pub since: Time,

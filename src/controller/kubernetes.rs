@@ -2,7 +2,7 @@
 
 use super::api::{Api, Kind, Object, Verb};
 use crate::{
-    api::{ClusterOperator, StaticPodSet, Time},
+    api::{StaticPodSet, Time},
     cluster::{
         client::{Result, ask, post},
         files::{Keys, Reader},
@@ -121,7 +121,7 @@ fn collection(Object { kind, namespace, .. }: Object) -> Request {
         Kind::Pod => Pod::url_path,
         Kind::Secret => Secret::url_path,
         Kind::DisruptionBudget => PodDisruptionBudget::url_path,
-        Kind::ClusterOperator => ClusterOperator::url_path,
+        Kind::ClusterOperator(home) => return Request::new(DynamicObject::url_path(&home.resource(), None)),
         Kind::Event => Event::url_path,
     };
     Request::new(path(&(), namespace))

@@ -6,25 +6,20 @@ use crate::{
     cluster::listing::{assemble, is_peer},
     rollout::{Cluster, Peer, Remark},
 };
+use std::sync::Arc;
 
 pub(super) fn cached(context: &Context<impl Api>, set: &StaticPodSet) -> Cluster {
     let cache = context.shared.lock();
     assemble(&context.namespace, set, cache.nodes.rows.values().cloned().collect(), &cache.pods.rows)
 }
 
-pub(super) fn cached_peers(context: &Context<impl Api>, set: &StaticPodSet) -> Vec<Peer> {
-    let sets: Vec<_> = {
-        let cache = context.shared.lock();
-        cache
-            .sets
-            .rows
-            .values()
-            .filter_map(|view| view.set.as_ref().ok())
-            .filter(|other| is_peer(set, other))
-            .cloned()
-            .collect()
-    };
-    sets.into_iter().map(|set| Peer { cluster: cached(context, &set), set }).collect()
+pub(super) fn cached_sets(context: &Context<impl Api>) -> Vec<Arc<StaticPodSet>> {
+    context.shared.lock().sets.rows.values().filter_map(|view| view.set.as_ref().ok()).cloned().collect()
+}
+
+pub(super) fn cached_peers(context: &Context<impl Api>, set: &StaticPodSet, sets: &[Arc<StaticPodSet>]) -> Vec<Peer> {
+    let peers = sets.iter().filter(|other| is_peer(set, other));
+    peers.map(|set| Peer { cluster: cached(context, set), set: set.clone() }).collect()
 }
 
 /// The kubelet's last warning about the node's pod. A failing probe is told of nowhere else.

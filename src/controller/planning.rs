@@ -85,6 +85,7 @@ impl Planner {
         let recheck = recheck.into_iter().chain(unstored.is_some().then_some(TRY_AGAIN)).min();
         let wanted_revision =
             wanted.revision.and_then(|revision| verdict.refusal.or(unstored).map_or(Ok(revision), Err));
+        let sets = observe::cached_sets(context);
         let plan_on = |cluster: &Cluster, peers: &[Peer]| {
             let unguarded = self.refusals.of(Subject::Guard).map(|problem| problem.cause.message.clone());
             let observation = Observation {
@@ -95,6 +96,7 @@ impl Planner {
                 warnings: verdict
                     .warnings
                     .iter()
+                    .chain(&wanted.warnings)
                     .cloned()
                     .chain(publish::conflict(context, set))
                     .chain(unguarded)
@@ -102,6 +104,7 @@ impl Planner {
                 stored: &self.store.revisions,
                 cluster,
                 peers,
+                sets: &sets,
                 denied: &self.denied,
                 refused_writes: self.refusals.problems(),
                 watching_since: self.watching_since,
@@ -112,7 +115,7 @@ impl Planner {
 
         let lingering = self.lingering.take().unwrap_or_else(|| api.uptime());
         if !self.contested && self.horizon.is_none() {
-            let plan = plan_on(&observe::cached(context, set), &observe::cached_peers(context, set));
+            let plan = plan_on(&observe::cached(context, set), &observe::cached_peers(context, set, &sets));
             let left = (lingering + rollout::linger(set.known(), &plan.status)).saturating_sub(api.uptime());
             if !left.is_zero() {
                 self.lingering = Some(lingering);

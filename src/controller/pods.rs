@@ -4,6 +4,8 @@ use super::workers::Image;
 use crate::{
     api::{Order, Place, names},
     node::{FALLBACK_VARIABLE, LEDGER_FORMAT, LIVE_MOUNT, ORDER_VARIABLE, POD_LOGS, REVISION_MOUNT},
+    revision::Images,
+    rollout::Loan,
 };
 use serde_json::{Value, json};
 use std::path::Path;
@@ -82,6 +84,7 @@ pub(super) fn installer(
     node: &str,
     order: &Order,
     secrets: [Option<String>; 2],
+    loan: Option<&Loan>,
     image: &Image,
     namespace: &str,
 ) -> Value {
@@ -97,24 +100,42 @@ pub(super) fn installer(
         }
     }
     if order.fallback.is_some() {
-        push(
-            &mut spec["containers"][0]["env"],
-            variable(FALLBACK_VARIABLE, &fallback(node, &order.place, image, namespace)),
-        );
+        let manifests = fallbacks(fallback(node, &order.place, image, namespace), &order.place, image, loan);
+        push(&mut spec["containers"][0]["env"], variable(FALLBACK_VARIABLE, &manifests));
+    }
+    if order.nudge.is_some() {
+        mount_the_logs(&mut spec);
     }
     spec["imagePullSecrets"] = json!(image.pull_secrets);
     spec
 }
 
-/// A whole static pod. It is the same for every attempt, so that one which runs is left running.
+fn mount_the_logs(spec: &mut Value) {
+    mount(spec, json!({"name": "logs", "hostPath": {"path": POD_LOGS}}), Path::new(POD_LOGS), true);
+}
+
+/// A static pod has no pull secret, so a kubelet may refuse it an image that came with one. Our program
+/// then runs in the image of the pod that is replaced, which the way back needs anyway.
+fn fallbacks(own: Value, place: &Place, image: &Image, loan: Option<&Loan>) -> Value {
+    let mut manifests = vec![own.to_string()];
+    if let Some(loan) = loan.filter(|_| image.pull_secrets.iter().flatten().next().is_some()) {
+        let mut borrowed = own;
+        let container = &mut borrowed["spec"]["containers"][0];
+        (container["image"], container["command"]) = (json!(loan.image), json!([names::fallback_program(&place.set)]));
+        manifests.insert(usize::from(!loan.is_likely_needed), borrowed.to_string());
+    }
+    json!(manifests)
+}
+
+/// A whole static pod.
 fn fallback(node: &str, place: &Place, image: &Image, namespace: &str) -> Value {
     let mut spec = writer(node, place, &json!(place), image, json!(["fallback", "--node", node]));
-    mount(&mut spec, json!({"name": "logs", "hostPath": {"path": POD_LOGS}}), Path::new(POD_LOGS), true);
+    mount_the_logs(&mut spec);
     spec["containers"][0]["name"] = json!("fallback");
     (spec["restartPolicy"], spec["terminationGracePeriodSeconds"]) = (json!("Always"), json!(1));
     let labels = json!({names::MANAGED_BY: names::OPERATOR, names::COMPONENT: "fallback"});
     // So an upgrade replaces a fallback that cannot read the new ledger, even under the same image's name.
-    let annotations = json!({"staticpod.dev/ledger-format": LEDGER_FORMAT.to_string()});
+    let annotations = json!({names::LEDGER_FORMAT: LEDGER_FORMAT.to_string()});
     let name = names::fallback_pod(&place.set);
     let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
@@ -134,17 +155,26 @@ pub(super) fn guard(node: &str, image: &Image) -> Value {
     spec
 }
 
-/// The command does not exist, so the image needs no shell and none of it runs. There are no pull
-/// secrets, because the static pod will have none.
-pub(super) fn puller(node: &str, images: &[(String, bool)]) -> Value {
-    let container = |(index, (image, always)): (usize, &(String, bool))| {
+/// The command does not exist, so the image needs no shell and none of it runs.
+pub(super) fn puller(node: &str, images: &Images) -> Value {
+    let policy = |always: &bool| if *always { "Always" } else { "IfNotPresent" };
+    let container = |(index, (image, always))| {
         json!({
             "name": format!("image-{index}"),
             "image": image,
-            "imagePullPolicy": if *always { "Always" } else { "IfNotPresent" },
-            "command": ["/this-pod-only-pulls-the-image"],
+            "imagePullPolicy": policy(always),
+            "command": [names::NO_COMMAND],
             "securityContext": confined(65534, &[]),
         })
     };
-    on_node(node, images.iter().enumerate().map(container).collect())
+    let mut spec = on_node(node, images.of_containers.iter().enumerate().map(container).collect());
+    for (index, (image, always)) in images.of_volumes.iter().enumerate() {
+        let name = format!("volume-{index}");
+        let volume = json!({"name": name, "image": {"reference": image, "pullPolicy": policy(always)}});
+        mount(&mut spec, volume, &Path::new("/").join(&name), true);
+    }
+    // The static pod will have no pull secret. A pod that names none is given its service account's,
+    // and the kubelet skips an entry with no name.
+    spec["imagePullSecrets"] = json!([{}]);
+    spec
 }

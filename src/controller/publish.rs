@@ -6,7 +6,7 @@ use super::{
     workers,
 };
 use crate::{
-    api::{Cause, ClusterOperator, OperatorSpec, StaticPodSet, Status, Time, names},
+    api::{Cause, Home, StaticPodSet, Status, Time, names},
     cluster::{
         client::Result,
         views::{self, Operator, key},
@@ -14,7 +14,7 @@ use crate::{
     conditions,
     rollout::Event,
 };
-use kube::Resource;
+use kube::{Resource, api::ApiResource};
 use serde_json::json;
 
 /// A batch of a fleet's nodes would otherwise flood etcd. The log has them all.
@@ -80,14 +80,20 @@ impl Events {
     }
 }
 
-/// `None` without the CRD.
-fn existing(context: &Context<impl Api>, set: &StaticPodSet) -> Option<Option<Operator>> {
+/// The first home that the API serves. `None` if there is none, or we do not know yet.
+fn home(context: &Context<impl Api>) -> Option<Home> {
     let cache = context.shared.lock();
-    cache.operators.filled.then(|| cache.operators.rows.get(&key("", set.name())).cloned())
+    let (home, table) = Home::ALL.into_iter().zip(&cache.operators).find(|(_, table)| !table.is_unserved)?;
+    table.filled.then_some(home)
+}
+
+fn existing(context: &Context<impl Api>, set: &StaticPodSet, home: Home) -> Option<Operator> {
+    let table = &context.shared.lock().operators[home as usize];
+    table.rows.get(&key("", set.name())).filter(|_| table.filled).cloned()
 }
 
 pub(super) fn conflict(context: &Context<impl Api>, set: &StaticPodSet) -> Option<String> {
-    (set.spec.cluster_operator && existing(context, set)? == Some(Operator::Foreign)).then(|| {
+    (set.spec.cluster_operator && existing(context, set, home(context)?) == Some(Operator::Foreign)).then(|| {
         format!(
             "the ClusterOperator {} belongs to someone else, and is left alone; set spec.clusterOperator to false",
             set.name()
@@ -96,25 +102,29 @@ pub(super) fn conflict(context: &Context<impl Api>, set: &StaticPodSet) -> Optio
 }
 
 pub(super) async fn cluster_operator(context: &Context<impl Api>, set: &StaticPodSet, status: &Status) -> Result<()> {
-    let (api, object) = (&context.api, Kind::ClusterOperator.named(set.name()));
+    let Some(home) = home(context) else { return Ok(()) };
+    let (api, object) = (&context.api, Kind::ClusterOperator(home).named(set.name()));
+    // One that was published before OpenShift's group was there would never change again.
+    if home == Home::OpenShift && matches!(existing(context, set, Home::Ours), Some(Operator::Ours { .. })) {
+        api.ensure(Kind::ClusterOperator(Home::Ours).named(set.name()), Verb::Delete).await?;
+    }
     let metadata = workers::owned_by(set, set.name(), "status");
     let wanted = conditions::operator_status(set, status, &context.namespace);
-    match existing(context, set) {
-        None | Some(Some(Operator::Foreign)) => return Ok(()),
-        Some(None) if !set.spec.cluster_operator => return Ok(()),
-        Some(None) => {
-            let created = api
-                .ensure(object, Verb::Create(json!(ClusterOperator { metadata, spec: OperatorSpec {}, status: None })))
-                .await?;
-            if created.is_none() {
+    match existing(context, set, home) {
+        Some(Operator::Foreign) => return Ok(()),
+        None if !set.spec.cluster_operator => return Ok(()),
+        None => {
+            let ApiResource { api_version, kind, .. } = home.resource();
+            let empty = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {}});
+            if api.ensure(object, Verb::Create(empty)).await?.is_none() {
                 // It may be someone else's. The watch will tell.
                 return Ok(());
             }
         }
-        Some(Some(Operator::Ours { .. })) if !set.spec.cluster_operator => {
+        Some(Operator::Ours { .. }) if !set.spec.cluster_operator => {
             return api.ensure(object, Verb::Delete).await.map(drop);
         }
-        Some(Some(Operator::Ours { owner, status })) => {
+        Some(Operator::Ours { owner, status }) => {
             if owner.as_deref() != Some(set.id()) {
                 api.write(object, Verb::Patch(json!({"metadata": metadata}))).await?;
             }
@@ -124,9 +134,11 @@ pub(super) async fn cluster_operator(context: &Context<impl Api>, set: &StaticPo
         }
     }
     let patch = json!({"status": {"conditions": wanted.conditions, "versions": wanted.versions, "relatedObjects": wanted.related_objects}});
-    let written = api.ensure(object, Verb::PatchStatus(patch)).await?.and_then(|written| written.try_parse().ok());
+    let written = api.ensure(object, Verb::PatchStatus(patch)).await?;
     // The next pass may come before the watch has told of this write.
-    if let Some((row, written)) = context.shared.lock().operators.rows.get_mut(&key("", set.name())).zip(written) {
+    if let Some((row, written)) =
+        context.shared.lock().operators[home as usize].rows.get_mut(&key("", set.name())).zip(written)
+    {
         *row = views::operator(written);
     }
     Ok(())

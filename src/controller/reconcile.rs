@@ -206,7 +206,8 @@ impl Reconciler {
 
     /// Returns whether the API refused a worker, which the planner must hear of.
     async fn act(&mut self, context: &Context<impl Api>, set: &StaticPodSet, actions: &[Action]) -> Result<bool> {
-        let performing: Vec<_> = actions.iter().map(|action| workers::perform(context, set, action)).collect();
+        let performing: Vec<_> =
+            actions.iter().map(|action| workers::perform(context, set, &self.planner.store, action)).collect();
         let results: Vec<_> = futures::stream::iter(performing).buffered(workers::AT_ONCE).collect().await;
         if let Some(pods) = results.iter().flatten().flatten().copied().max() {
             self.planner.await_watches(context, Horizon { nodes: 0, pods }, set.known());

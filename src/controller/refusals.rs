@@ -1,7 +1,7 @@
 //! The writes that the API refuses. None of them holds up another, and each is tried again.
 
 use crate::{
-    api::{Cause, Problem, Reason, Time},
+    api::{Cause, Problem, Reason, STATUS_IS_REFUSED, Time},
     cluster::client::{Error, Result},
 };
 use std::{collections::BTreeMap, time::Duration};
@@ -26,7 +26,10 @@ impl Subject {
     pub fn cause(self, error: &Error) -> Cause {
         let what = match self {
             Self::Finalizer => "the set's finalizer",
-            Self::Status => "the set's status, so nothing is changed; if a field is unknown, apply this release's CRDs",
+            Self::Status => {
+                let advice = "so nothing is changed; if a field is unknown, apply this release's CRDs";
+                return Cause::new(Reason::WriteRefused, format!("{STATUS_IS_REFUSED}, {advice}: {error}"));
+            }
             Self::NewSecret => "the Secret of a new revision or of new live content",
             Self::LostSecret => "to store a deleted revision again",
             Self::OldSecret => "to delete an old revision",
@@ -51,7 +54,7 @@ impl Refusals {
             Err(error @ Error::Refused { .. }) if !error.has_code(409) => {
                 self.0.entry(subject).or_insert_with(|| {
                     tracing::warn!("{}", subject.cause(&error));
-                    Problem { cause: subject.cause(&error), since: now }
+                    Problem { cause: subject.cause(&error), since: now, caused_by: None }
                 });
             }
             Err(error) => return Err(error),

@@ -1,4 +1,4 @@
-//! The Secrets that we own: one for each revision, and the cluster's digest key.
+//! The Secrets that we own: one for each revision, a node's share of one, and the cluster's digest key.
 
 use super::{
     Context,
@@ -8,7 +8,7 @@ use super::{
     workers,
 };
 use crate::{
-    api::{Cause, StaticPodSet, Status, names},
+    api::{Cause, StaticPodSet, Status, Values, names},
     cluster::{
         client::{Error, Result, ask_unless, post},
         files,
@@ -19,7 +19,11 @@ use crate::{
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Client, api::ObjectMeta};
 use serde_json::json;
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 /// Trouble in the server that lasts this long counts as a refusal, so that it holds up no rollback.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -123,6 +127,24 @@ impl Store {
         Ok(Saved::AllThatIsNew { lost })
     }
 
+    /// The Secret that an installer mounts. Its kubelet may read all of that, so it holds no other node's key.
+    pub async fn secret_for(
+        &self,
+        context: &Context<impl Api>,
+        set: &StaticPodSet,
+        name: &str,
+        values: &Values,
+        attempt: &str,
+    ) -> Result<String> {
+        let revision = self.revisions.get(name).ok_or_else(|| Error::Unanswered(format!("{name} is not loaded")))?;
+        let Some(share) = revision.blueprint.share_of(values) else {
+            return Ok(names::revision_secret(name, set.id()));
+        };
+        let name = names::share_secret(name, attempt);
+        let secret = immutable(workers::owned_by(set, &name, "share"), share.encode());
+        context.api.ensure(Kind::Secret.at(&context.namespace, &name), Verb::Create(json!(secret))).await.map(|_| name)
+    }
+
     /// Leaves out the live content that cannot be stored yet, and says why there is to be no new revision.
     pub async fn hold_back_the_refused(
         &mut self,
@@ -155,7 +177,15 @@ async fn create(context: &Context<impl Api>, set: &StaticPodSet, revision: &Revi
 
 /// The Secrets under the set's name that its status does not list, an earlier set's included.
 pub(super) fn surplus(context: &Context<impl Api>, set: &StaticPodSet, status: &Status) -> Vec<String> {
-    let listed = |secret: &String| status.stored().any(|name| names::revision_secret(name, set.id()) == *secret);
+    let attempts: BTreeSet<_> =
+        status.nodes.iter().filter_map(|node| Some(node.state.installer()?.job.id.as_str())).collect();
+    let listed = |secret: &String| {
+        let attempt = secret.rsplit('-').next().filter(|attempt| attempts.contains(attempt));
+        status.stored().any(|name| {
+            names::revision_secret(name, set.id()) == *secret
+                || attempt.is_some_and(|it| names::share_secret(name, it) == *secret)
+        })
+    };
     let cache = context.shared.lock();
     let candidates = cache.secrets.rows.range(key(&context.namespace, set.name())..);
     candidates

@@ -17,8 +17,10 @@ pub struct Watched<V> {
 }
 
 pub const SETS: Watched<SetView> = Watched { kind: "StaticPodSet", table: |cache| &mut cache.sets, enqueue: namesake };
-pub const OPERATORS: Watched<Operator> =
-    Watched { kind: "ClusterOperator", table: |cache| &mut cache.operators, enqueue: namesake };
+pub const OPERATORS: [Watched<Operator>; 2] = [
+    Watched { kind: "ClusterOperator", table: |cache| &mut cache.operators[0], enqueue: namesake },
+    Watched { kind: "ClusterOperator", table: |cache| &mut cache.operators[1], enqueue: namesake },
+];
 pub const SECRETS: Watched<Stamp> = Watched { kind: "Secret", table: |cache| &mut cache.secrets, enqueue: interested };
 pub const CONFIG_MAPS: Watched<Stamp> =
     Watched { kind: "ConfigMap", table: |cache| &mut cache.config_maps, enqueue: interested };

@@ -23,6 +23,7 @@ pub(super) struct Wanted {
     /// By the name of the revision that each goes with.
     pub live: BTreeMap<String, Arc<Revision>>,
     pub inputs: Vec<Input>,
+    pub warnings: Vec<String>,
 }
 
 pub(super) enum Resolution {
@@ -102,7 +103,8 @@ async fn read(
     let (available, inputs) = files::inputs(&context.api, set.pod_namespace(), sources).await?;
     let both = revision::wanted(set, pinned, &available, &context.key);
     let live = both.iter().filter_map(|(revision, live)| Some((revision.name.clone(), live.clone()?))).collect();
-    let wanted = Wanted { revision: both.map(|(revision, _)| revision), live, inputs };
+    let warnings = both.iter().flat_map(|(revision, live)| revision::warnings(revision, live.as_deref())).collect();
+    let wanted = Wanted { revision: both.map(|(revision, _)| revision), live, inputs, warnings };
     let has_live_volumes = !set.spec.live_volumes.is_empty() || set.known().live.is_some() || !wanted.live.is_empty();
     let available = if has_live_volumes { available } else { Inputs::new() };
     Ok(Reading { fingerprint, wanted, available, laid_out_for: Vec::new() })

@@ -1,24 +1,23 @@
 //! Keeps the cache filled.
 
 use super::{
-    cache::{Shared, Stamp, Table},
+    cache::{Cache, Shared, Stamp, Table},
     guards,
     tables::{BUDGETS, CONFIG_MAPS, NAMESPACES, NODES, OPERATORS, PODS, SECRETS, SETS, Watched},
 };
 use crate::{
-    api::{ClusterOperator, Time, names},
+    api::{Home, Time, names},
     cluster::{
-        client::Error,
+        client::{Error, ask},
         listing, unparsed,
-        views::{self, Key, Operator, PodView, SetView},
+        views::{self, Key, PodView, SetView},
     },
 };
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::PartialObjectMeta,
-    core::DeserializeGuard,
+    api::{PartialObjectMeta, WatchEvent, WatchParams},
     runtime::watcher::{self, Event},
 };
 use serde::de::DeserializeOwned;
@@ -44,18 +43,17 @@ pub(super) async fn watch_all(client: &Client, namespace: &str, shared: &Shared)
     };
     // No selector finds the mirror pod of a manifest that someone else wrote or edited.
     let pods = Watch { into: PODS, api: Api::all(client.clone()), view: PodView::of };
-    let operators = Watch::<DeserializeGuard<ClusterOperator>, _> {
-        into: OPERATORS,
-        api: Api::all(client.clone()),
-        view: |operator| Some(operator.0.map_or(Operator::Foreign, views::operator)),
-    };
+    let operators = OPERATORS.into_iter().zip(Home::ALL).map(|(into, home)| {
+        let api = Api::all_with(client.clone(), &home.resource());
+        Watch { into, api, view: |operator| Some(views::operator(operator)) }.run(shared)
+    });
     let budgets = Watch { into: BUDGETS, api: Api::namespaced(client.clone(), namespace), view: guards::budget_view };
     futures::join!(
         budgets.run(shared),
         sets.run(shared),
         nodes.run(shared),
         pods.run(shared),
-        operators.run(shared),
+        futures::future::join_all(operators),
         stamps::<Secret>(client, SECRETS).run(shared),
         stamps::<ConfigMap>(client, CONFIG_MAPS).run(shared),
         stamps::<Namespace>(client, NAMESPACES).run(shared),
@@ -80,7 +78,6 @@ where
     /// Any error leads to a new list. A resumed watch would wait for ever on a restored etcd,
     /// whose versions have gone back.
     async fn run(self, shared: &Shared) {
-        let mut missing_before = false;
         loop {
             let error = tokio::select! {
                 error = self.follow(shared) => Some(error),
@@ -89,16 +86,32 @@ where
             (self.into.table)(&mut shared.lock()).filled = false;
             let Some(error) = error else { continue };
             let missing = error.has_code(404);
+            let is_news = std::mem::replace(&mut (self.into.table)(&mut shared.lock()).is_unserved, missing) != missing;
+            let is_optional = self.into.kind == "ClusterOperator";
             match self.into.kind {
-                _ if missing && missing_before => {}
-                "ClusterOperator" if missing => tracing::info!("there is no ClusterOperator CRD, so none is published"),
+                _ if missing && !is_news => {}
+                _ if missing && is_optional => shared.update(Cache::enqueue_all),
                 kind if missing => tracing::error!(
                     "the {kind} CRD is missing; install it with: kubectl apply --server-side -k deploy/kubernetes"
                 ),
                 kind => tracing::warn!("the watch of {kind} ended: {error}"),
             }
-            missing_before = missing;
             tokio::time::sleep(Duration::from_secs(if missing { 10 } else { 1 })).await;
+            // Most clusters lack one of its homes for good. A watch is the cheapest way to ask again.
+            while missing && is_optional && self.is_still_unserved().await {
+                tokio::time::sleep(Duration::from_secs(10)).await;
+            }
+        }
+    }
+
+    async fn is_still_unserved(&self) -> bool {
+        let first_event = async {
+            let events = self.api.watch(&WatchParams::default().timeout(1), "0").await?;
+            pin!(events).next().await.transpose()
+        };
+        match ask(first_event).await {
+            Ok(event) => matches!(event, Some(WatchEvent::Error(status)) if status.code == 404),
+            Err(error) => error.has_code(404),
         }
     }
 

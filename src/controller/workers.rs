@@ -4,9 +4,10 @@ use super::{
     Context, Options,
     api::{Api, Kind, Verb},
     pods,
+    store::Store,
 };
 use crate::{
-    api::{StaticPodSet, names},
+    api::{Goal, StaticPodSet, names},
     cluster::{
         client::{Error, Result, ask},
         views::{PodView, key, version},
@@ -103,7 +104,12 @@ pub(super) async fn nudge(context: &Context<impl Api>, namespace: &str, pod: &st
 }
 
 /// Gives the version of any pod that it created.
-pub(super) async fn perform(context: &Context<impl Api>, set: &StaticPodSet, action: &Action) -> Result<Option<u64>> {
+pub(super) async fn perform(
+    context: &Context<impl Api>,
+    set: &StaticPodSet,
+    store: &Store,
+    action: &Action,
+) -> Result<Option<u64>> {
     match action {
         Action::DeleteWorker { pod } => delete(context, pod).await.map(|()| None),
         Action::Nudge { node, value } => {
@@ -112,11 +118,19 @@ pub(super) async fn perform(context: &Context<impl Api>, set: &StaticPodSet, act
         Action::Pull { pod, node, images } => {
             create(context, owned_by(set, pod, "puller"), pods::puller(node, images)).await
         }
-        Action::Install { pod, node, task, order, revision, live } => {
+        Action::Install { pod, node, task, order, revision, live, loan } => {
             let mut metadata = owned_by(set, pod, "installer");
             metadata.labels.get_or_insert_default().insert(names::ACTION.into(), format!("{task:?}"));
-            let secrets = [revision, live].map(|name| name.as_ref().map(|name| names::revision_secret(name, set.id())));
-            create(context, metadata, pods::installer(node, order, secrets, &context.image, &context.namespace)).await
+            let content = if let Goal::Install { content, .. } = &order.goal { Some(content) } else { None };
+            let mut secrets = [None, None];
+            for (secret, (name, content)) in secrets.iter_mut().zip([(revision, content), (live, order.live.as_ref())])
+            {
+                if let Some((name, content)) = name.as_ref().zip(content) {
+                    *secret = Some(store.secret_for(context, set, name, &content.values, &order.fence.id).await?);
+                }
+            }
+            let spec = pods::installer(node, order, secrets, loan.as_ref(), &context.image, &context.namespace);
+            create(context, metadata, spec).await
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::disk::{self, Access, Disk};
 use crate::{
     api::{Content, names},
-    revision::{Blueprint, File},
+    revision::{Blueprint, File, MountPoint},
 };
 use serde_json::Value;
 use std::{
@@ -25,6 +25,9 @@ pub(super) fn write(disk: &mut impl Disk, home: &Path, blueprint: &Blueprint, co
     let files = blueprint.files(&content.values).map_err(io::Error::other)?;
     for name in blueprint.volume_names() {
         write_volume(disk, home, &volumes.join(name), name, &files, blueprint.group())?;
+    }
+    for MountPoint { volume, path, is_file } in blueprint.mount_points(&content.values, &files) {
+        make_mount_point(disk, home, &volumes.join(volume), Path::new(&path), is_file, blueprint.group())?;
     }
     for name in &blueprint.snapshot.live_volumes {
         disk::point(disk, home, &volumes.join(name), &Path::new("../../..").join(names::LIVE).join(name))?;
@@ -53,6 +56,25 @@ pub(super) fn write_volume(
     own().try_for_each(|(path, file)| {
         disk::put(disk, home, &root.join(path), &file.content, Access::of_pod(file.mode, group))
     })
+}
+
+/// An empty folder or file, at `path` below `root`. One that is there stays, because a pod may have a mount on it.
+pub(super) fn make_mount_point(
+    disk: &mut impl Disk,
+    home: &Path,
+    root: &Path,
+    path: &Path,
+    is_file: bool,
+    group: Option<u32>,
+) -> io::Result<()> {
+    let folders: BTreeSet<_> = path.ancestors().skip(is_file.into()).filter(|folder| *folder != "").collect();
+    for folder in folders {
+        disk::ensure_folder(disk, &root.join(folder), Access::of_pod(0o755, group))?;
+    }
+    if is_file && disk.entry(&root.join(path))?.is_none() {
+        disk::put(disk, home, &root.join(path), b"", Access::of_pod(0o444, group))?;
+    }
+    Ok(())
 }
 
 /// The pod of a content that is whole on this node.

@@ -1,6 +1,7 @@
 //! The few file operations that an installer needs, and the durable ones built from them. The
 //! simulator cuts the power between any two of the former.
 
+use crate::api::Place;
 use std::{
     io,
     path::{Path, PathBuf},
@@ -54,6 +55,11 @@ pub trait Disk {
 
 pub(super) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
+}
+
+/// Where the next manifest is written first. The dot hides it from the kubelet.
+pub(super) fn staging_beside(place: &Place) -> PathBuf {
+    Path::new(&place.manifest_path).with_file_name(format!(".{}.staging", place.set))
 }
 
 /// Writes a whole file under a name that nothing reads.

@@ -36,27 +36,44 @@ fn declare(disk: &mut impl Disk, place: &Place, path: &Path, text: &str) -> io::
     disk::commit(disk, &staging, path)
 }
 
+/// One that this release could have written. It is left running, whichever image it has.
+fn is_current(disk: &mut impl Disk, place: &Place, manifests: &[String]) -> io::Result<bool> {
+    let format = |text: &[u8]| {
+        serde_json::from_slice::<Value>(text)
+            .ok()
+            .map(|pod| pod["metadata"]["annotations"][names::LEDGER_FORMAT].clone())
+    };
+    let Some(present) = disk.read(&own_file(place))? else { return Ok(false) };
+    Ok(manifests.iter().any(|manifest| format(manifest.as_bytes()) == format(&present)))
+}
+
 /// Returns once the fallback runs. A manifest alone is no promise that it will.
-pub(super) fn start(disk: &mut impl Disk, place: &Place, manifest: &str) -> io::Result<()> {
-    declare(disk, place, &own_file(place), manifest)?;
-    if disk.await_holder(&names::home(&place.set).join(PRESENCE))? {
-        return Ok(());
+pub(super) fn start(disk: &mut impl Disk, place: &Place, manifests: &[String]) -> io::Result<()> {
+    let (path, presence) = (own_file(place), names::home(&place.set).join(PRESENCE));
+    // It may be left from an installer that was killed before it had made the file last.
+    if is_current(disk, place, manifests)? && disk.await_holder(&presence)? {
+        return disk.sync(disk::parent(&path));
     }
-    let path = own_file(place);
+    for manifest in manifests {
+        declare(disk, place, &path, manifest)?;
+        if disk.await_holder(&presence)? {
+            return Ok(());
+        }
+    }
     Err(io::Error::other(format!(
-        "the kubelet does not start {}, so nothing was changed; look in its log",
+        "the kubelet does not start {}, so nothing was changed; look in its log, and check that the node can pull the operator's image with no pull secret",
         path.display()
     )))
 }
 
 /// Removes the fallback and the stand-in, unless the ledger has a use for them. A fallback that stays
-/// is brought up to `manifest`, because one of an earlier release could not read the ledger any more.
+/// is brought up to date, because one of an earlier release could not read the ledger any more.
 pub(super) fn tidy(
     disk: &mut impl Disk,
     place: &Place,
     ledger: &Ledger,
     found: &Found,
-    manifest: Option<&str>,
+    manifests: &[String],
 ) -> io::Result<()> {
     let stands_in =
         matches!(ledger.stage(), Some(Stage::Undone { stand_in: true, .. })) && matches!(found, Found::Ours { .. });
@@ -67,10 +84,9 @@ pub(super) fn tidy(
             disk.sync(disk::parent(&path))?;
         }
     }
-    match manifest.filter(|_| armed) {
-        Some(text) if disk.read(&own_file(place))?.as_deref() != Some(text.as_bytes()) => {
-            declare(disk, place, &own_file(place), text)
-        }
+    match manifests.first() {
+        _ if !armed => disk.remove(&names::fallback_program(&place.set)),
+        Some(text) if !is_current(disk, place, manifests)? => declare(disk, place, &own_file(place), text),
         _ => Ok(()),
     }
 }

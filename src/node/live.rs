@@ -7,8 +7,9 @@ use super::{
 };
 use crate::{
     api::{Content, names},
-    revision::Blueprint,
+    revision::{Blueprint, MountPoint},
 };
+use sha2::{Digest, Sha256};
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
@@ -17,6 +18,8 @@ use std::{
 
 const DATA: &str = "..data";
 const BRIDGE: &str = "..bridge";
+/// The mount points inside a volume. They outlast its contents, which only link to them.
+const MOUNTS: &str = "..mounts";
 
 pub(super) fn version(digest: &str) -> PathBuf {
     format!("..{digest}").into()
@@ -45,6 +48,7 @@ pub(super) fn volumes_with(disk: &mut impl Disk, home: &Path, digest: &str) -> i
 /// Writes a content beside the one that pods see.
 pub(super) fn stage(disk: &mut impl Disk, home: &Path, blueprint: &Blueprint, content: &Content) -> io::Result<()> {
     let files = blueprint.files(&content.values).map_err(io::Error::other)?;
+    let points = blueprint.mount_points(&content.values, &files);
     disk::ensure_folder(disk, &home.join(names::LIVE), Access::PRIVATE_FOLDER)?;
     for name in blueprint.volume_names() {
         let volume = home.join(names::LIVE).join(name);
@@ -52,9 +56,27 @@ pub(super) fn stage(disk: &mut impl Disk, home: &Path, blueprint: &Blueprint, co
         let staged = volume.join(version(&content.digest));
         if disk.entry(&volume.join(DATA))? != Some(Entry::Link(version(&content.digest))) {
             contents::write_volume(disk, home, &staged, name, &files, blueprint.group())?;
+            for point in points.iter().filter(|point| point.volume == name) {
+                link_mount_point(disk, home, &staged, point, blueprint.group())?;
+            }
         }
     }
     Ok(())
+}
+
+fn link_mount_point(
+    disk: &mut impl Disk,
+    home: &Path,
+    staged: &Path,
+    point: &MountPoint,
+    group: Option<u32>,
+) -> io::Result<()> {
+    let name = hex::encode(&Sha256::digest(format!("{}/{}", point.is_file, point.path))[..6]);
+    let (path, lasting) = (Path::new(&point.path), Path::new(MOUNTS).join(name));
+    contents::make_mount_point(disk, home, disk::parent(staged), &lasting, point.is_file, group)?;
+    contents::make_mount_point(disk, home, staged, disk::parent(path), false, group)?;
+    let up: PathBuf = path.iter().map(|_| "..").collect();
+    disk::point(disk, home, &staged.join(path), &up.join(lasting))
 }
 
 /// Removes every content but these, and each volume that has none of them.
@@ -68,9 +90,9 @@ pub(super) fn prune(disk: &mut impl Disk, home: &Path, keep: &[&str]) -> io::Res
         }
         let shown = disk.entry(&volume.join(DATA))?;
         let is_shown = |name: &PathBuf| shown == Some(Entry::Link(name.clone()));
-        for old in
-            names.iter().filter(|name| is_hidden(name) && *name != DATA && !keep.contains(name) && !is_shown(name))
-        {
+        for old in names.iter().filter(|name| {
+            is_hidden(name) && *name != DATA && *name != MOUNTS && !keep.contains(name) && !is_shown(name)
+        }) {
             disk.remove(&volume.join(old))?;
         }
     }

@@ -7,6 +7,7 @@
 //!   current               a link to the volumes of the installed manifest
 //!   live/VOLUME/          the live volumes
 //!   previous.yaml         the manifest before the last change
+//!   fallback              our program, while the local fallback runs in another image
 //!   hold                  made by an administrator, to stop all changes
 //!   saved/                manifests that we adopted or overwrote, and the log of an undone pod
 //! ```
@@ -20,8 +21,9 @@ mod host;
 mod install;
 mod ledger;
 mod live;
+mod nudge;
 mod pod_logs;
-mod programs;
+mod processes;
 mod saved;
 mod watchdog;
 
@@ -30,12 +32,13 @@ pub use {
     disk::{Access, Disk, Entry},
     host::Host,
     install::{Supplies, carry_out},
+    nudge::rewrite,
     watchdog::{LastRun, Watchdog},
 };
 
 pub use ledger::FORMAT as LEDGER_FORMAT;
 pub use pod_logs::POD_LOGS;
-pub use programs::{FALLBACK_VARIABLE, LIVE_MOUNT, ORDER_VARIABLE, REVISION_MOUNT, fallback, install};
+pub use processes::{FALLBACK_VARIABLE, LIVE_MOUNT, ORDER_VARIABLE, REVISION_MOUNT, fallback, install};
 
 #[cfg(test)]
 mod tests;

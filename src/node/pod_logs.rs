@@ -1,8 +1,10 @@
 //! What the kubelet's log folders tell of a pod. With no API, nothing else tells anything.
 
+use rustix::{fd::OwnedFd, fs::inotify};
 use std::{
     fs::{self, DirEntry, File},
     io::{Read, Seek, SeekFrom},
+    mem::MaybeUninit,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -35,6 +37,14 @@ impl PodLogs {
             .map(|(_, logs)| logs)
     }
 
+    pub fn watch(&self) -> Option<Endings> {
+        let queue = inotify::init(inotify::CreateFlags::NONBLOCK | inotify::CreateFlags::CLOEXEC).ok()?;
+        let watch =
+            |container: DirEntry| inotify::add_watch(&queue, container.path(), inotify::WatchFlags::CLOSE_WRITE).ok();
+        let running = entries(&self.folder).filter_map(watch).collect();
+        Some(Endings { queue, running })
+    }
+
     /// The container that was started most often, how often, and the ends of its last two runs' logs.
     /// The last run may only just have begun.
     pub fn most_started(&self) -> Option<(String, u32, Vec<u8>)> {
@@ -45,6 +55,30 @@ impl PodLogs {
         let before = restarts.checked_sub(1).and_then(|run| tail(&last.with_file_name(format!("{run}.log"))));
         let tails = [before.unwrap_or_default(), tail(&last)?].concat();
         Some((last.parent()?.file_name()?.to_string_lossy().into_owned(), restarts.saturating_add(1), tails))
+    }
+}
+
+/// Tells when a pod's containers end, by the runtime closing their logs.
+pub(super) struct Endings {
+    queue: OwnedFd,
+    /// Those that have not been seen to end, which an init container never is.
+    running: Vec<i32>,
+}
+
+impl Endings {
+    /// Whether one has ended since the last call.
+    pub fn have_news(&mut self) -> bool {
+        let (mut buffer, mut news) = ([MaybeUninit::uninit(); 1024], false);
+        let mut events = inotify::Reader::new(&self.queue, &mut buffer);
+        while let Ok(event) = events.next() {
+            self.running.retain(|container| *container != event.wd());
+            news = true;
+        }
+        news
+    }
+
+    pub fn are_complete(&self) -> bool {
+        self.running.is_empty()
     }
 }
 

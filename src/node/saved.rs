@@ -4,7 +4,7 @@ use super::{
     disk::{self, Access, Disk, Entry},
     ledger::{short, sum},
 };
-use crate::api::Found;
+use crate::api::{Found, names};
 use std::{
     io,
     path::{Path, PathBuf},
@@ -13,7 +13,7 @@ use std::{
 const SAVED_EDITS: usize = 5;
 
 pub(super) fn previous_file(home: &Path) -> PathBuf {
-    home.join("previous.yaml")
+    home.join(names::PREVIOUS)
 }
 
 pub(super) fn put(disk: &mut impl Disk, home: &Path, name: &str, entry: &Entry) -> io::Result<()> {

@@ -58,6 +58,7 @@ impl Machine {
             replaces: None,
             live: None,
             fallback: None,
+            nudge: None,
         };
         carry_out(&mut host, &order, Supplies { revision: Some(&blueprint), ..Supplies::default() })
     }

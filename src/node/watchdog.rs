@@ -89,7 +89,7 @@ fn armed(disk: &mut impl Disk, place: &Place) -> io::Result<Option<(String, Dura
         ledger.settle(&on_disk);
     }
     disk.sync(&home)?;
-    fallback::tidy(disk, place, &ledger, &ledger.classify(&on_disk), None)?;
+    fallback::tidy(disk, place, &ledger, &ledger.classify(&on_disk), &[])?;
     Ok(ledger.state.trial.and_then(|trial| match trial.stage {
         Stage::Armed { seconds: patience, .. } => Some((trial.attempt, seconds(patience))),
         Stage::Undone { .. } => None,
@@ -122,6 +122,7 @@ fn give(disk: &mut impl Disk, place: &Place, goal: Goal, over: Permit) -> io::Re
         replaces: None,
         live: None,
         fallback: None,
+        nudge: None,
     };
     match carry_out(disk, &order, Supplies::default()) {
         Report::Done(survey) => Ok(survey),

@@ -1,13 +1,16 @@
 //! Turns a snapshot and one node's values into that node's pod and files.
 
 use super::{
-    CONTAINER_LISTS, Snapshot, Source, invalid,
+    CONTAINER_LISTS, MountPoint, Snapshot, Source, invalid, nesting,
     values::{substitute, substitute_in},
     volumes::{self, Volume},
 };
 use crate::api::{Cause, Reason, Values, names};
 use serde_json::{Value, json};
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 pub struct Blueprint {
     pub snapshot: Snapshot,
@@ -15,6 +18,7 @@ pub struct Blueprint {
     pub(super) volumes: Vec<Volume>,
     /// The pod, with its per-node values and its volumes' paths still open.
     pub(super) skeleton: Value,
+    mount_points: BTreeSet<MountPoint>,
 }
 
 /// One file of one volume, before rendering.
@@ -38,6 +42,9 @@ impl Blueprint {
     pub fn new(snapshot: Snapshot) -> Result<Self, Cause> {
         let mut volumes = volumes::parse(&snapshot.template)?;
         let mut spec = snapshot.template["spec"].clone();
+        let mut mount_points = nesting::mount_points(&spec, &volumes, &snapshot.inputs);
+        mount_points.retain(|point| !snapshot.live_volumes.contains(&point.volume));
+        mount_points.extend(snapshot.mount_points.iter().cloned());
         for volume in &volumes {
             spec["volumes"][volume.index] = json!({"name": volume.name});
         }
@@ -54,7 +61,7 @@ impl Blueprint {
         let mut metadata = json!({"name": snapshot.set, "namespace": snapshot.namespace(), "labels": map("labels"), "annotations": map("annotations")});
         metadata["labels"][names::STATIC_POD] = json!(snapshot.set);
         let skeleton = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
-        Ok(Self { snapshot, volumes, skeleton })
+        Ok(Self { snapshot, volumes, skeleton, mount_points })
     }
 
     pub fn volume_names(&self) -> impl Iterator<Item = &str> {
@@ -100,6 +107,34 @@ impl Blueprint {
             files.push(File { path, content, mode: entry.mode, source: entry.source });
         }
         Ok(files)
+    }
+
+    /// Those that one node's files do not provide already.
+    pub fn mount_points(&self, values: &Values, files: &[File]) -> Vec<MountPoint> {
+        let files: BTreeSet<_> = files.iter().map(|file| file.path.as_str()).collect();
+        let is_free = |point: &MountPoint| {
+            let path = format!("{}/{}/", point.volume, point.path);
+            let has_files = files.range(path.as_str()..).next().is_some_and(|file| file.starts_with(&path));
+            !has_files && !path.match_indices('/').any(|(end, _)| files.contains(&path[..end]))
+        };
+        let of_this_node = |point: &MountPoint| {
+            Some(MountPoint { path: volumes::relative_path(&substitute(&point.path, values))?, ..point.clone() })
+        };
+        self.mount_points.iter().filter_map(of_this_node).filter(is_free).collect()
+    }
+
+    /// The snapshot without the keys of other nodes. `None` if it has none of those.
+    pub fn share_of(&self, values: &Values) -> Option<Snapshot> {
+        let (mut whole, mut own) = (BTreeSet::new(), BTreeSet::new());
+        for projection in self.volumes.iter().flat_map(|volume| &volume.projections) {
+            whole.extend(projection.items.is_empty().then_some(&projection.source));
+            own.extend(projection.items.iter().map(|item| (&projection.source, substitute(&item.key, values))));
+        }
+        let mut share = self.snapshot.clone();
+        for (source, keys) in share.inputs.iter_mut().filter(|(source, _)| !whole.contains(source)) {
+            keys.retain(|key, _| own.contains(&(source, key.clone())));
+        }
+        (share.inputs != self.snapshot.inputs).then_some(share)
     }
 
     /// The files of one node, by path. As in the kubelet, the last of two with one path wins.

@@ -52,7 +52,12 @@ pub(super) fn check(set: &StaticPodSet, volumes: &[Volume]) -> Result<(), Cause>
     }
     for list in CONTAINER_LISTS {
         for (index, container) in entries(&spec[list]).iter().enumerate() {
-            check_container(container, &format!("{SPEC}.{list}[{index}]"), entries(&spec["volumes"]))?;
+            let (field, policy) = (format!("{SPEC}.{list}[{index}]"), &container["restartPolicy"]);
+            if policy == "Never" || (policy == "OnFailure" && list == "containers") {
+                let why = "the container could stop for good, whatever the pod's own policy; remove the field";
+                return Err(invalid(&format!("{field}.restartPolicy"), why));
+            }
+            check_container(container, &field, entries(&spec["volumes"]))?;
         }
     }
     check_rendered(&set.spec.rendered_volumes, volumes)?;
@@ -66,7 +71,7 @@ fn is_set(value: &Value) -> bool {
 fn check_metadata(set: &StaticPodSet) -> Result<(), Cause> {
     let metadata = &set.spec.template["metadata"];
     if !names::is_dns_label(set.name()) {
-        return Err(invalid("metadata.name", "must be a DNS label"));
+        return Err(invalid("metadata.name", "must be a DNS label: at most 63 lower-case letters, digits and dashes"));
     }
     if !names::is_dns_label(set.pod_namespace()) {
         return Err(invalid("spec.template.metadata.namespace", "must be a DNS label"));
@@ -76,8 +81,13 @@ fn check_metadata(set: &StaticPodSet) -> Result<(), Cause> {
     }
     for map in ["labels", "annotations"] {
         let field = format!("spec.template.metadata.{map}");
-        if is_set(&metadata[map]) && !metadata[map].as_object().is_some_and(|map| map.values().all(Value::is_string)) {
-            return Err(invalid(&field, "must map names to strings; quote numbers and booleans"));
+        if is_set(&metadata[map]) && !metadata[map].is_object() {
+            return Err(invalid(&field, "must map names to strings"));
+        }
+        if let Some((key, value)) = metadata[map].as_object().into_iter().flatten().find(|(_, it)| !it.is_string()) {
+            let why =
+                if value.is_null() { r#"has no value; write "", or remove it"# } else { "must be a string; quote it" };
+            return Err(invalid(&format!("{field}.{key}"), why));
         }
         let reserved = |key: &&String| key.starts_with("staticpod.dev/") || key.starts_with("kubernetes.io/config.");
         if let Some(key) = metadata[map].as_object().and_then(|map| map.keys().find(reserved)) {

@@ -2,8 +2,8 @@
 //! pod, so the tests pin the results.
 
 use super::{
-    Blueprint, Facts, Snapshot, Source, containers, fit,
-    values::{references, references_in, substitute},
+    Blueprint, Facts, Images, Snapshot, Source, fit, size,
+    values::{Tally, growth, references, references_in, tally},
 };
 use crate::api::{Cause, Content, Reason, Values, names};
 use hmac::{Hmac, KeyInit, Mac};
@@ -37,7 +37,7 @@ impl DigestKey {
 
 struct Hashed {
     sum: [u8; 32],
-    references: BTreeSet<String>,
+    references: Tally,
 }
 
 /// A blueprint, hashed ahead so that naming one node's content renders nothing.
@@ -46,6 +46,7 @@ pub struct Revision {
     pub blueprint: Blueprint,
     with_pod: DigestKey,
     references: BTreeSet<String>,
+    in_the_manifest: Tally,
     files: BTreeMap<Source, BTreeMap<String, Hashed>>,
     needs: fit::Needs,
 }
@@ -58,7 +59,7 @@ impl Revision {
             .fold(key.clone().with("revision"), |hash, (key, content)| hash.with(key).with(content));
         let name = format!("{}-{}", snapshot.set, whole.finish(5));
         let hashed = |(key, content): (&String, &Vec<u8>)| {
-            let references = str::from_utf8(content).map(references).unwrap_or_default();
+            let references = str::from_utf8(content).map(tally).unwrap_or_default();
             (key.clone(), Hashed { sum: Sha256::digest(content).into(), references })
         };
         let files =
@@ -68,9 +69,17 @@ impl Revision {
         let items =
             blueprint.volumes.iter().flat_map(|volume| &volume.projections).flat_map(|projection| &projection.items);
         in_pod.extend(items.flat_map(|item| references(&item.key)));
+        let skeleton = blueprint.skeleton.to_string();
+        let mut with_pod = key.clone().with("content").with(&skeleton);
+        // Only live content has these. Any other's follow from its pod.
+        for point in &blueprint.snapshot.mount_points {
+            in_pod.extend(references(&point.path));
+            with_pod = with_pod.with(&point.volume).with(&point.path).with([u8::from(point.is_file)]);
+        }
         Ok(Self {
             name,
-            with_pod: key.clone().with("content").with(blueprint.skeleton.to_string()),
+            with_pod,
+            in_the_manifest: tally(&skeleton),
             references: in_pod,
             files,
             needs: fit::Needs::of(&blueprint.skeleton["spec"]),
@@ -91,14 +100,17 @@ impl Revision {
     pub fn content_for(&self, node: &Facts) -> Result<Content, Cause> {
         let mut values = Values::new();
         node.look_up(&self.references, &mut values)?;
-        let mut hash = self.with_pod.clone();
+        let (mut hash, mut bytes) = (self.with_pod.clone(), growth(&self.in_the_manifest, &values));
         for (path, entry) in self.blueprint.entries(&values)? {
             let Some(file) = self.files.get(entry.source).and_then(|keys| keys.get(entry.key)) else { continue };
             if entry.rendered {
-                node.look_up(&file.references, &mut values)?;
+                node.look_up(file.references.keys(), &mut values)?;
+                bytes += growth(&file.references, &values);
             }
+            bytes += entry.content.len() + size::PER_FILE;
             hash = hash.with(path).with(entry.mode.to_be_bytes()).with([u8::from(entry.rendered)]).with(file.sum);
         }
+        size::check_written(bytes)?;
         let hash =
             values.iter().fold(hash.with("values"), |hash, (expression, value)| hash.with(expression).with(value));
         Ok(Content { digest: hash.finish(8), values })
@@ -113,17 +125,7 @@ impl Revision {
         self.needs.met_by(node, &content.values)
     }
 
-    /// Each image, and whether the kubelet asks the registry for it at every start.
-    pub fn images(&self, content: &Content) -> BTreeMap<String, bool> {
-        let mut images = BTreeMap::new();
-        for container in containers(&self.blueprint.skeleton["spec"]) {
-            let image = substitute(container["image"].as_str().unwrap_or_default(), &content.values);
-            let untagged = !image.rsplit('/').next().is_some_and(|last| last.contains(':'));
-            let always = container["imagePullPolicy"]
-                .as_str()
-                .map_or(untagged || image.ends_with(":latest"), |policy| policy == "Always");
-            *images.entry(image).or_default() |= always;
-        }
-        images
+    pub fn images(&self, content: &Content) -> Images {
+        Images::of(&self.blueprint.skeleton["spec"], &content.values)
     }
 }

@@ -54,8 +54,30 @@ impl Needs {
     }
 }
 
+pub fn qos_class(spec: &Value) -> &'static str {
+    let amounts = |holder: &Value| {
+        ["cpu", "memory"].map(|resource| {
+            let [request, limit] = ["requests", "limits"].map(|kind| number(&holder["resources"][kind][resource]));
+            (request.or(limit).unwrap_or(0.0), limit.unwrap_or(0.0))
+        })
+    };
+    let is_unset = |amount: &(f64, f64)| *amount == (0.0, 0.0);
+    let of_the_pod = Some(amounts(spec).to_vec()).filter(|amounts| !amounts.iter().all(is_unset));
+    let amounts = of_the_pod.unwrap_or_else(|| super::containers(spec).flat_map(amounts).collect());
+    if amounts.iter().all(is_unset) {
+        "BestEffort"
+    } else if amounts.iter().all(|(request, limit)| *limit > 0.0 && (request - limit).abs() <= limit * 1e-12) {
+        "Guaranteed"
+    } else {
+        "Burstable"
+    }
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| quantity(value.as_str()?))
+}
+
 fn pod_request(spec: &Value, resource: &str) -> f64 {
-    let number = |value: &Value| value.as_f64().or_else(|| quantity(value.as_str()?));
     let request = |holder: &Value| number(&holder["resources"]["requests"][resource]);
     let of_container = |container: &Value| {
         request(container).or_else(|| number(&container["resources"]["limits"][resource])).unwrap_or(0.0)

@@ -4,17 +4,25 @@ mod blueprint;
 mod check;
 mod digest;
 mod fit;
+mod images;
+mod nesting;
+mod size;
 mod snapshot;
 mod values;
 mod volumes;
 mod wanted;
+mod warnings;
 
 pub use blueprint::{Blueprint, File, manifest_text};
 pub use digest::{DigestKey, Revision};
+pub use fit::qos_class;
+pub use images::Images;
+pub use nesting::MountPoint;
 pub use snapshot::{Inputs, Snapshot};
 pub use values::{Facts, literally};
 pub use volumes::{Source, SourceKind, stand_ins};
 pub use wanted::{live_contents, live_sources, sources_to_read, wanted};
+pub use warnings::{names_a_secret, warnings};
 
 use crate::api::{Cause, Reason};
 use serde_json::Value;

@@ -1,8 +1,8 @@
 //! A revision as it is stored: the template and the mounted keys of its inputs, in one Secret.
 
 use super::{
-    Source, check,
-    values::references,
+    MountPoint, Source, check, invalid, nesting, size,
+    values::{Pattern, references},
     volumes::{self, Projection, Volume},
 };
 use crate::api::{Cause, Reason, StaticPodSet, template_namespace};
@@ -15,8 +15,8 @@ pub type Inputs = BTreeMap<Source, BTreeMap<String, Vec<u8>>>;
 
 const FORMAT: u32 = 1;
 const INDEX: &str = "revision.json";
-/// A Secret holds 1 MiB.
-const MAX_BYTES: usize = 1_000_000;
+/// Each is held against every key of its ConfigMap or Secret.
+const MAX_PER_NODE_KEYS: usize = 256;
 
 // No Debug: this holds Secrets' content.
 #[derive(Clone, Default, PartialEq)]
@@ -27,6 +27,8 @@ pub struct Snapshot {
     pub rendered_volumes: Vec<String>,
     /// Their content is in a snapshot of its own.
     pub live_volumes: Vec<String>,
+    /// Of a snapshot of live content, whose template has no mounts to tell them by.
+    pub mount_points: Vec<MountPoint>,
     pub inputs: Inputs,
 }
 
@@ -41,6 +43,8 @@ struct Index {
     rendered_volumes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     live_volumes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    mount_points: Vec<MountPoint>,
     files: Vec<(Source, String)>,
 }
 
@@ -61,18 +65,20 @@ impl Snapshot {
             template: set.spec.template.clone(),
             rendered_volumes: sorted(&set.spec.rendered_volumes),
             live_volumes: sorted(&set.spec.live_volumes),
-            inputs: Inputs::new(),
+            ..Self::default()
         }
     }
 
     /// Today's content of this revision's live volumes, as the snapshot of a pod that has only those.
     pub fn live(&self, available: &Inputs) -> Result<Option<Self>, Cause> {
         let mut volumes = volumes::parse(&self.template)?;
+        let spec = &self.template["spec"];
+        let points = nesting::mount_points(spec, &volumes, &self.inputs).into_iter();
+        let mount_points = points.filter(|point| self.live_volumes.contains(&point.volume)).collect();
         volumes.retain(|volume| self.live_volumes.contains(&volume.name));
         if volumes.is_empty() {
             return Ok(None);
         }
-        let spec = &self.template["spec"];
         let written: Vec<_> = volumes.iter().map(|volume| &spec["volumes"][volume.index]).collect();
         let template = json!({
             "metadata": {"namespace": self.namespace()},
@@ -80,34 +86,42 @@ impl Snapshot {
         });
         let rendered_volumes =
             self.rendered_volumes.iter().filter(|name| self.live_volumes.contains(name)).cloned().collect();
-        Self { set: self.set.clone(), template, rendered_volumes, ..Self::default() }
+        Self { set: self.set.clone(), template, rendered_volumes, mount_points, ..Self::default() }
             .filled(&volumes, available)
             .map(Some)
     }
 
     fn filled<'a>(mut self, volumes: impl IntoIterator<Item = &'a Volume>, available: &Inputs) -> Result<Self, Cause> {
-        for projection in volumes.into_iter().flat_map(|volume| &volume.projections) {
-            let keys = available.get(&projection.source);
-            require(projection, keys, self.namespace())?;
-            for (key, content) in keys.into_iter().flatten() {
-                if projection.items.is_empty() || projection.items.iter().any(|item| item.may_mean(key)) {
-                    self.inputs.entry(projection.source.clone()).or_default().insert(key.clone(), content.clone());
+        let volumes = Vec::from_iter(volumes);
+        size::check_written(size::written(&volumes, available))?;
+        let (mut whole, mut named) = (BTreeSet::new(), BTreeSet::new());
+        for projection in volumes.iter().flat_map(|volume| &volume.projections) {
+            require(projection, available.get(&projection.source), self.namespace())?;
+            whole.extend(projection.items.is_empty().then_some(&projection.source));
+            named.extend(projection.items.iter().map(|item| (&projection.source, item.key.as_str())));
+        }
+        // Nodes that join later need their keys too.
+        let per_node: Vec<_> = named.iter().filter_map(|(source, key)| Some((*source, Pattern::of(key)?))).collect();
+        if per_node.len() > MAX_PER_NODE_KEYS {
+            let why = format!("more than {MAX_PER_NODE_KEYS} keys hold a per-node value; use fewer");
+            return Err(invalid("spec.template.spec.volumes", why));
+        }
+        for source in whole.iter().copied().chain(named.iter().map(|(source, _)| *source)).collect::<BTreeSet<_>>() {
+            for (key, content) in available.get(source).into_iter().flatten() {
+                let some_node_asks = || per_node.iter().any(|(of, pattern)| *of == source && pattern.may_mean(key));
+                if whole.contains(source) || named.contains(&(source, key)) || some_node_asks() {
+                    self.inputs.entry(source.clone()).or_default().insert(key.clone(), content.clone());
                 }
             }
         }
-        let size: usize = self.encode().iter().map(|(key, content)| key.len() + content.len()).sum();
-        if size > MAX_BYTES {
-            let message = format!(
-                "the template and its files take {size} bytes, and the limit is {MAX_BYTES}; mount fewer keys with items, or move large files into an image"
-            );
-            return Err(Cause::new(Reason::TooLarge, message));
-        }
+        size::check_stored(self.encode().iter().map(|(key, content)| key.len() + content.len()).sum())?;
         Ok(self)
     }
 
     /// Whether the same keys would give the same files.
     pub fn is_laid_out_like(&self, other: &Self) -> bool {
-        self.template == other.template && self.rendered_volumes == other.rendered_volumes
+        (&self.template, &self.rendered_volumes, &self.mount_points)
+            == (&other.template, &other.rendered_volumes, &other.mount_points)
     }
 
     pub fn lacks_keys_of(&self, other: &Self) -> bool {
@@ -129,8 +143,9 @@ impl Snapshot {
                 files.push((source.clone(), key.clone()));
             }
         }
-        let Self { set, version, template, rendered_volumes, live_volumes, .. } = self.clone();
-        let index = Index { format: FORMAT, set, version, template, rendered_volumes, live_volumes, files };
+        let Self { set, version, template, rendered_volumes, live_volumes, mount_points, .. } = self.clone();
+        let index =
+            Index { format: FORMAT, set, version, template, rendered_volumes, live_volumes, mount_points, files };
         data.insert(INDEX.into(), json!(index).to_string().into_bytes());
         data
     }
@@ -157,6 +172,7 @@ impl Snapshot {
             template: index.template,
             rendered_volumes: index.rendered_volumes,
             live_volumes: index.live_volumes,
+            mount_points: index.mount_points,
             inputs,
         })
     }

@@ -291,7 +291,7 @@ fn an_image_with_no_fixed_tag_is_always_pulled() {
     let revision = revision(&set(json!({"containers": containers})), &Inputs::new()).unwrap();
     let images = revision.images(&revision.content_for(&node("n1")).unwrap());
     assert_eq!(
-        images.into_iter().filter(|(_, always)| *always).map(|(image, _)| image).collect::<Vec<_>>(),
+        images.of_containers.into_iter().filter(|(_, always)| *always).map(|(image, _)| image).collect::<Vec<_>>(),
         ["a", "b:latest", "host:5000/d"]
     );
 }

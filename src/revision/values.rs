@@ -55,6 +55,23 @@ pub(super) fn pieces(text: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
+/// What stands around the references of a text that has some.
+pub(super) struct Pattern<'a>(Vec<&'a str>);
+
+impl<'a> Pattern<'a> {
+    pub fn of(text: &'a str) -> Option<Self> {
+        let fixed = |piece| if let Piece::Text(text) = piece { Some(text) } else { None };
+        (!references(text).is_empty()).then(|| Self(pieces(text).into_iter().filter_map(fixed).collect()))
+    }
+
+    /// Whether some node's values would give this text.
+    pub fn may_mean(&self, text: &str) -> bool {
+        let [first, middle @ .., last] = &self.0[..] else { return false };
+        let inner = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+        inner.and_then(|inner| middle.iter().try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+    }
+}
+
 /// What to write in a template to get exactly this text.
 pub fn literally(text: &str) -> String {
     let mut parts = text.split(OPENING);
@@ -62,10 +79,58 @@ pub fn literally(text: &str) -> String {
     parts.fold(first, |done, part| done + expression_at(part).map_or("", |_| "$") + OPENING + part)
 }
 
+/// Each text that looks like a reference and is none, with the reference that is nearest to it.
+pub(super) fn mistyped(text: &str) -> impl Iterator<Item = (&str, String)> {
+    text.match_indices("$(").filter(|(start, _)| !text[..*start].ends_with('$')).filter_map(|(start, _)| {
+        let rest = &text[start..text.floor_char_boundary(start + 350)];
+        let (head, inside) = rest[2..].trim_start().split_at_checked("node.".len())?;
+        if !head.eq_ignore_ascii_case("node.") || rest.strip_prefix(OPENING).and_then(expression_at).is_some() {
+            return None;
+        }
+        let end = inside.find(')').unwrap_or(inside.find(char::is_whitespace).unwrap_or(inside.len()));
+        let length = rest.len() - inside.len() + end + usize::from(inside[end..].starts_with(')'));
+        Some((&rest[..length], format!("{OPENING}{})", nearest(&inside[..end]))))
+    })
+}
+
+fn nearest(written: &str) -> String {
+    let written = written.trim().trim_start_matches("metadata.");
+    let (word, rest) = written.split_once(['[', '.', '(']).unwrap_or((written, ""));
+    let word = word.to_ascii_lowercase();
+    let with_a_key = |map: &str| {
+        let key = rest.trim_matches(|c: char| !c.is_ascii_alphanumeric());
+        let expression = format!("{map}['{key}']{}", if rest.ends_with('?') { "?" } else { "" });
+        if key_in(map, &expression).is_some() { expression } else { format!("{map}['KEY']") }
+    };
+    match word.chars().next() {
+        Some('l') => with_a_key("labels"),
+        _ if word.starts_with("an") => with_a_key("annotations"),
+        _ if word.contains("ip") || word.contains("addr") => "ip".into(),
+        Some('h') if !word.contains("name") => "host".into(),
+        _ => "name".into(),
+    }
+}
+
+/// How often each expression stands in a text.
+pub(super) type Tally = BTreeMap<String, usize>;
+
+pub(super) fn tally(text: &str) -> Tally {
+    let mut tally = Tally::new();
+    for piece in pieces(text) {
+        if let Piece::Reference(expression) = piece {
+            *tally.entry(expression.into()).or_default() += 1;
+        }
+    }
+    tally
+}
+
+/// How many bytes these values add to such a text.
+pub(super) fn growth(tally: &Tally, values: &Values) -> usize {
+    tally.iter().map(|(expression, count)| count * values.get(expression).map_or(0, String::len)).sum()
+}
+
 pub(super) fn references(text: &str) -> BTreeSet<String> {
-    let reference =
-        |piece| if let Piece::Reference(expression) = piece { Some(String::from(expression)) } else { None };
-    pieces(text).into_iter().filter_map(reference).collect()
+    tally(text).into_keys().collect()
 }
 
 pub(super) fn references_in(tree: &Value) -> BTreeSet<String> {
@@ -101,7 +166,11 @@ pub(super) fn substitute_in(tree: &mut Value, values: &Values) {
 }
 
 impl Facts {
-    pub(super) fn look_up(&self, expressions: &BTreeSet<String>, values: &mut Values) -> Result<(), Cause> {
+    pub(super) fn look_up<'e>(
+        &self,
+        expressions: impl IntoIterator<Item = &'e String>,
+        values: &mut Values,
+    ) -> Result<(), Cause> {
         for expression in expressions {
             let refuse = |why: &str| Cause::new(Reason::NodeValueInvalid, format!("$(node.{expression}) {why}"));
             let value = match self.value(expression) {

@@ -89,6 +89,11 @@ pub(super) fn parse(template: &Value) -> Result<Vec<Volume>, Cause> {
         let field = format!("spec.template.spec.volumes[{index}]");
         let kinds = ["configMap", "secret", "projected"];
         let Some(kind) = kinds.into_iter().find(|kind| !volume[kind].is_null()) else { continue };
+        let sources = entries(&volume[kind]["sources"]);
+        // The kubelet needs no API for these.
+        if !sources.is_empty() && sources.iter().all(|source| source["downwardAPI"].is_object()) {
+            continue;
+        }
         let name = volume["name"].as_str().filter(|name| names::is_dns_label(name));
         let name = name.ok_or_else(|| invalid(&format!("{field}.name"), "must be a DNS label"))?;
         if volume.as_object().is_some_and(|fields| fields.values().filter(|value| value.is_object()).count() > 1) {
@@ -99,7 +104,7 @@ pub(super) fn parse(template: &Value) -> Result<Vec<Volume>, Cause> {
         check_mode(default_mode, &format!("{inner}.defaultMode"))?;
         let projections = if kind == "projected" {
             let each = |(index, source)| projection(source, &format!("{inner}.sources[{index}]"));
-            entries(&volume[kind]["sources"]).iter().enumerate().map(each).collect::<Result<_, _>>()?
+            sources.iter().enumerate().map(each).collect::<Result<_, _>>()?
         } else {
             vec![projection(volume, &field)?]
         };
@@ -140,7 +145,7 @@ fn projection(holder: &Value, field: &str) -> Result<Projection, Cause> {
     Ok(Projection { field, source: Source { kind, name }, optional: written.optional.unwrap_or(false), items })
 }
 
-fn relative_path(path: &str) -> Option<String> {
+pub(super) fn relative_path(path: &str) -> Option<String> {
     let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     let sound = !parts.is_empty()
         && !path.starts_with('/')
@@ -156,25 +161,4 @@ fn check_mode(mode: u32, field: &str) -> Result<(), Cause> {
         return Err(invalid(field, format!("{mode} is not a file mode; write 0644 in YAML, or 420 in JSON")));
     }
     Ok(())
-}
-
-impl Item {
-    /// Whether some node could ask for this key. Those that join later need theirs too.
-    pub fn may_mean(&self, key: &str) -> bool {
-        let (mut rest, mut anchored) = (key, true);
-        let pieces = values::pieces(&self.key);
-        for (index, piece) in pieces.iter().enumerate() {
-            match piece {
-                values::Piece::Reference(_) => anchored = false,
-                values::Piece::Text(text) if index + 1 == pieces.len() => {
-                    return if anchored { rest == *text } else { rest.ends_with(text) };
-                }
-                values::Piece::Text(text) => match rest.split_once(text) {
-                    Some((skipped, after)) if skipped.is_empty() || !anchored => rest = after,
-                    _ => return false,
-                },
-            }
-        }
-        false
-    }
 }

@@ -6,7 +6,10 @@ use super::{
     scene::Scene,
     target::{Files, Target},
 };
-use crate::api::{Deployed, Manifest, Step, Task, Time, Wait, seconds};
+use crate::{
+    api::{Deployed, Manifest, Step, Task, Time, Wait, seconds},
+    revision::Images,
+};
 
 const LONGEST_PAUSE_BETWEEN_LOOKS: u32 = 60;
 
@@ -27,13 +30,21 @@ impl Proposal<'_> {
         Self { task, target: None, advances: false, has_begun: false }
     }
 
-    /// Each with whether the kubelet asks the registry for it at every start.
-    pub fn images_to_pull(&self, member: &Member) -> Vec<(String, bool)> {
+    /// What has to be pulled first, to show that the pod could start.
+    pub fn images_to_pull(&self, scene: &Scene, member: &Member) -> Images {
         let stops_a_pod = matches!(self.task, Task::Replace | Task::Restart) && !self.has_begun;
         let stored = self.target.as_ref().filter(|_| stops_a_pod).and_then(|target| target.manifest.stored());
-        let is_on_the_node = |image: &String| member.mirror.is_some_and(|mirror| mirror.images.contains(image));
-        let images = stored.into_iter().flat_map(|(revision, content)| revision.images(content));
-        images.filter(|(image, always)| *always || !is_on_the_node(image)).collect()
+        let images = stored.map(|(revision, content)| revision.images(content)).unwrap_or_default();
+        // That a pod runs from an image is no proof where the kubelet asks again at each start, and
+        // too little for a pod that its node cannot do without.
+        let needs_proof = member.node.checks_pull_rights || scene.spec.strategy.local_fallback;
+        let known = member.mirror.filter(|mirror| !(mirror.ready && needs_proof)).map(|mirror| &mirror.images);
+        let is_there = |(image, always): (&String, &bool)| !always && known.is_some_and(|it| it.contains(image));
+        if images.of_volumes.is_empty() && images.of_containers.iter().all(is_there) {
+            Images::default()
+        } else {
+            images
+        }
     }
 
     /// It writes a manifest of ours, other than by going back.

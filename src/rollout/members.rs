@@ -196,9 +196,10 @@ impl<'a> Member<'a> {
         self.resting_pod().is_some_and(|mirror| mirror.ready)
     }
 
-    /// From then on, updating it costs nothing. A missing mirror pod is no such knowledge.
+    /// From then on, updating it costs nothing. Only the kubelet's own word is such knowledge.
     pub fn known_down_at(&self, scene: &Scene) -> Option<Time> {
-        let unready = self.current_mirror().filter(|mirror| self.node_is_ready() && !mirror.ready)?;
+        let unready =
+            self.current_mirror().filter(|mirror| self.node_is_ready() && !mirror.ready && !mirror.is_unreported)?;
         Some(unready.since.max(self.in_sight_since(scene)) + KNOWN_DOWN_AFTER)
     }
 

@@ -20,6 +20,8 @@ pub struct Observation<'a> {
     pub cluster: &'a Cluster,
     /// The other sets of its group.
     pub peers: &'a [Peer],
+    /// Every set, as last watched. They only explain a fault, and decide nothing.
+    pub sets: &'a [Arc<StaticPodSet>],
     /// Why the API refused to create a worker, by the worker's name.
     pub denied: &'a BTreeMap<String, String>,
     /// The other writes that it refuses.
@@ -69,6 +71,8 @@ pub struct Node {
     /// When its readiness last changed.
     pub since: Time,
     pub cordoned: bool,
+    /// Its kubelet lets a pod use an image on the node only if that pod could have pulled it.
+    pub checks_pull_rights: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -92,7 +96,10 @@ pub struct Mirror {
     /// The kubelet's admission turned a pod of this name away. It makes no mirror for such a pod,
     /// and puts the news on the outgoing one.
     pub refused: bool,
+    /// That it is not Ready is not the kubelet's word, so the pod may well serve.
+    pub is_unreported: bool,
     pub crash_looping: bool,
+    pub obstacle: Option<Obstacle>,
     /// What the kubelet says is wrong with it.
     pub complaint: Option<String>,
     pub grace: u32,
@@ -100,6 +107,13 @@ pub struct Mirror {
     pub probing: u32,
     /// The images that the node has for it.
     pub images: Vec<String>,
+}
+
+/// Why one of a pod's containers has not been made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Obstacle {
+    NoImage,
+    NoContainer,
 }
 
 /// An installer or a puller.

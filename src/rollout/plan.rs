@@ -1,6 +1,9 @@
 //! What the planner answers. It leaves the executor nothing to decide.
 
-use crate::api::{Order, Status, Task, Time};
+use crate::{
+    api::{Order, Status, Task, Time},
+    revision::Images,
+};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -39,11 +42,12 @@ pub enum Action {
         order: Box<Order>,
         revision: Option<String>,
         live: Option<String>,
+        loan: Option<Loan>,
     },
     Pull {
         pod: String,
         node: String,
-        images: Vec<(String, bool)>,
+        images: Images,
     },
     DeleteWorker {
         pod: String,
@@ -53,6 +57,13 @@ pub enum Action {
         node: String,
         value: String,
     },
+}
+
+/// The image of the pod that is replaced, for a local fallback that may not be let use ours.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Loan {
+    pub image: String,
+    pub is_likely_needed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

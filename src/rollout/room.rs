@@ -4,8 +4,6 @@ use super::members::Member;
 
 pub(super) const MAX_NODES: usize = 5000;
 pub(super) const MAX_PULLS: usize = 100;
-/// How many problems, and how many failures, keep their message.
-pub(super) const MAX_CAUSES: usize = 20;
 /// Probation can fail a whole fleet, and it takes only one failure to halt the rollout.
 const MAX_LATE_FAILURES: usize = 100;
 const MAX_CRASH_RECORDS: usize = 100;

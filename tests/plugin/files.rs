@@ -58,13 +58,31 @@ fn a_file_that_cannot_be_read_is_named_with_the_line_and_the_cause() {
 }
 
 #[test]
+fn a_no_break_space_is_named_where_it_does_harm() {
+    for (from, to) in [
+        ("image: web", "image:\u{a0}web"),
+        ("image: web", "image\u{a0}: web"),
+        ("spec:\n  node", "spec:\u{a0}\n  node"),
+        ("- name: web", "- name:\u{a0}web"),
+        ("- name: web", "-\u{a0}name: web"),
+        ("{name: web}", "{name:\u{a0}web}"),
+        ("metadata: {name: web}", "metadata:\n  name:\u{a0}web"),
+        ("apiVersion: v1", "apiVersion:\u{a0}v1"),
+        ("  nodeSelector", "\u{a0} nodeSelector"),
+    ] {
+        lint(set_with(from, to)).says(1, "a no-break space (U+00A0)");
+    }
+    assert_eq!(render(set_with("Grüße", "note:\u{a0}a\u{a0}: b")).json()[1]["text"], "note:\u{a0}a\u{a0}: b\n");
+}
+
+#[test]
 fn input_past_a_limit_is_refused() {
     let laughs: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
     for (input, message) in [
         ("#".repeat(9 << 20), "over the limit of 8 MiB"),
         ("[".repeat(1 << 20), "limit"),
         ("- ".repeat(100_000), "limit"),
-        (format!("a0: &a0 x\n{laughs}"), "limit"),
+        (format!("a0: &a0 x\n{laughs}"), "past the limits of 64 levels and 100000 values, with aliases expanded"),
         (format!("[{}0]", "0,".repeat(100_000)), "limit"),
     ] {
         render(input).says(2, message);

@@ -61,3 +61,57 @@ fn advice_is_a_warning_and_leaves_the_exit_code_alone() {
     }
     lint(set_with("web:1.2", "web:latest@sha256:abc")).says(0, "0 errors, 0 warnings");
 }
+
+#[test]
+fn what_is_probably_mistyped_is_a_warning_with_the_right_form() {
+    for (written, meant) in [
+        ("$(node.hostname)", "$(node.name)"),
+        ("$(node.IP)", "$(node.ip)"),
+        ("$(Node.name)", "$(node.name)"),
+        ("$( node.host )", "$(node.host)"),
+        ("$(node.labels[\"zone\"])", "$(node.labels['zone'])"),
+        ("$(node.annotation.a/b?)", "$(node.annotations['a/b']?)"),
+        ("$(node.name", "$(node.name)"),
+    ] {
+        let ran = lint(set_with("        image:", &format!("        args: {}\n        image:", json!([written]))));
+        ran.says(0, &format!(":10: warning: spec.template.spec.containers[0].args[0]: {written} is no per-node value"));
+        ran.says(0, &format!("did you mean {meant}?"));
+    }
+    let in_template = |field: &str| set_with("    spec:\n", &format!("    {field}\n    spec:\n"));
+    let in_pod = |field: &str| set_with("      volumes:", &format!("      {field}\n      volumes:"));
+    let rendered = set_with("  template:", "  renderedVolumes: [files]\n  template:");
+    for (input, message) in [
+        (in_template("metadata: {namepsace: edge}"), ":7: warning: spec.template.metadata.namepsace: is ignored"),
+        (in_pod("priority: 2000001000"), ":13: warning: spec.template.spec.priority: the API refuses"),
+        (in_pod("hostname: $(node.annotations['web.staticpod.dev/peer-password'])"), "looks secret"),
+        (rendered.replace("Grüße", "$(node.addr)"), "line 1 of ConfigMap web/page has a mistyped per-node value"),
+    ] {
+        lint(input).says(0, message);
+    }
+    lint(in_pod("hostname: $$(node.x) $(NODE_NAME) $(node -v) $(node.labels['a']?)")).says(0, "0 errors, 0 warnings");
+}
+
+#[test]
+fn what_kubernetes_1_35_allows_passes_unless_a_container_could_stop_for_good() {
+    let with = |container: &str| {
+        let volumes = "      hostnameOverride: a\n      volumes:\n      - {name: data, image: {reference: 'data:1'}}\n      - {name: own, projected: {sources: [{downwardAPI: {}}]}}";
+        set_with("      volumes:", volumes)
+            .replace("        image: web", &format!("        {container}\n        image: web"))
+    };
+    for fine in [
+        "env: [{name: A, valueFrom: {fileKeyRef: {volumeName: data, path: a, key: A}}}]",
+        "restartPolicy: Always\n        restartPolicyRules: [{action: Restart, exitCodes: {operator: In, values: [1]}}]",
+    ] {
+        lint(with(fine)).says(0, "0 errors, 0 warnings");
+    }
+    for policy in ["Never", "OnFailure"] {
+        lint(with(&format!("restartPolicy: {policy}")))
+            .says(1, "containers[0].restartPolicy: the container could stop for good");
+    }
+    lint(with("tty: true").replace("data:1", "data")).says(0, "volumes[0].image.reference: data has a mutable tag");
+}
+
+#[test]
+fn each_of_two_sets_with_one_name_is_checked() {
+    lint(format!("{}---\n{SET}", set_with("web:1.2", "web"))).says(0, "mutable tag");
+}

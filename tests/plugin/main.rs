@@ -1,10 +1,12 @@
 //! The plugin's commands that need no cluster, and the manual's examples.
 
+mod chart;
 mod files;
 mod import;
 mod lint;
 mod manual;
 mod shell;
+mod size;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -85,8 +85,12 @@ pub fn template(index: usize, live: bool) -> Value {
     let container = json!({"name": "web", "image": image(index), "args": [index.max(3).to_string()]});
     let [crt, key] = live_files(index);
     let items = json!([{"key": "crt", "path": crt}, {"key": "key", "path": key}]);
+    let mut pages = vec![json!({"key": "page", "path": "page"})];
+    if matches!(index, NEW_IMAGE | NEVER_READY | CRASHES_LATER | FIX) {
+        pages.push(json!({"key": "$(node.labels['zone'])", "path": "zone"}));
+    }
     let volumes = [
-        json!({"name": "www", "configMap": {"name": "www"}}),
+        json!({"name": "www", "configMap": {"name": "www", "items": pages}}),
         json!({"name": "tls", "secret": {"secretName": "tls", "items": items}}),
     ];
     json!({"spec": {"containers": [container], "volumes": volumes[..1 + usize::from(live)]}})
@@ -104,7 +108,8 @@ pub fn set(index: usize, live: bool) -> StaticPodSet {
 }
 
 pub fn config_map(index: usize) -> Keys {
-    [("page".into(), format!("page {} in $(node.labels['zone'])", index.min(3)).into_bytes())].into()
+    let page = ("page".into(), format!("page {} in $(node.labels['zone'])", index.min(3)).into_bytes());
+    ZONES.map(|zone| (zone.into(), zone.into())).into_iter().chain([page]).collect()
 }
 
 /// A certificate and a key, which both hold the number.

@@ -153,7 +153,12 @@ fn play(world: &mut World, rng: &mut Rng) -> Verdict {
             world.take(pick(rng, &steps))?;
         }
     }
-    if rng.u8(..30) == 0 {
+    if rng.u8(..3) == 0 {
+        // A person looks at once, or when the set has had time to say that something is wrong.
+        world.inject(Fault::NoticeNodes)?;
+        world.run_for(seconds(pick(rng, &[0, 20, 60, 400])))?;
+        checks::first_advice_is_safe(world)?;
+    } else if rng.u8(..20) == 0 {
         world.inject(Fault::DeleteSet)?;
     }
     checks::settles(world)

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{Time, seconds},
-    rollout::{Mirror, Node},
+    rollout::{Mirror, Node, Obstacle},
 };
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -79,6 +79,8 @@ pub struct Machine {
     pub pod: Option<Pod>,
     /// A replacement starts only after this, or after a nudge.
     pub back_off: Option<Time>,
+    /// The installer will end that back-off.
+    pub is_nudged: bool,
     /// What the API shows, which lags.
     pub mirror: Option<Arc<Mirror>>,
     pub mirror_is_stale: bool,
@@ -105,6 +107,7 @@ impl Machine {
             manifest: None,
             pod: None,
             back_off: None,
+            is_nudged: false,
             mirror: None,
             mirror_is_stale: false,
             sick: false,
@@ -183,7 +186,8 @@ impl Machine {
         match &mut self.pod {
             Some(pod) if Some(&pod.declared) != self.manifest.as_ref() => {
                 self.pod = None;
-                self.back_off = self.manifest.is_some().then_some(now + seconds(12));
+                let pause = if std::mem::take(&mut self.is_nudged) { 2 } else { 12 };
+                self.back_off = self.manifest.is_some().then_some(now + seconds(pause));
             }
             Some(pod) => {
                 let behaviour = pod.declared.behaviour();
@@ -270,7 +274,9 @@ impl Machine {
                 started: pod.started,
                 crashed: pod.crashed,
                 refused: false,
+                is_unreported: false,
                 crash_looping: pod.restarts >= 3 && !pod.ready,
+                obstacle: (pod.declared.behaviour() == Behaviour::Unpullable).then_some(Obstacle::NoImage),
                 complaint: (!pod.ready).then(|| "container web is not ready".into()),
                 grace: GRACE,
                 probing: PROBING,

@@ -17,11 +17,13 @@ use crate::api::{
 };
 use std::sync::Arc;
 
+mod advice;
 mod created_again;
 mod failures;
 mod fallback;
 mod forecast;
 mod guards;
+mod images;
 mod interruptions;
 mod live;
 mod nodes;

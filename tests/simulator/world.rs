@@ -4,13 +4,13 @@ use super::{
     api_server::Write,
     catalogue::{self, KNOWN, MISSING_IMAGE, NODE_NAMES},
     checks::{self, Before, Launch, Verdict},
-    machine::Machine,
+    machine::{MANIFEST, Machine},
     operator::{Mishap, Operator},
 };
 use crate::{
     api::{ConditionType, Order, Report, Spec, StaticPodSet, Status, Task, Time},
     cluster::files::Keys,
-    node::{Supplies, carry_out},
+    node::{Supplies, carry_out, rewrite},
     revision::{Blueprint, Snapshot, SourceKind},
     rollout::{Cluster, Peer, Remark, Worker, WorkerState},
 };
@@ -311,15 +311,18 @@ impl World {
         let mounted =
             |keys: &Rc<Keys>| Blueprint::new(Snapshot::decode(|key| keys.get(key).cloned()).unwrap()).unwrap();
         let [revision, live] = self.processes[index].mounts.each_ref().map(|keys| keys.as_ref().map(mounted));
-        let supplies =
-            Supplies { revision: revision.as_ref(), live: live.as_ref(), fallback: has_fallback.then_some("{}") };
+        let fallback = Vec::from_iter(has_fallback.then(|| "{}".to_owned()));
+        let supplies = Supplies { revision: revision.as_ref(), live: live.as_ref(), fallback: &fallback };
         let before = Before::of(&self.machines[machine]);
-        let report = self.machines[machine].change_disk(|disk| {
+        let (report, has_nudged) = self.machines[machine].change_disk(|disk| {
             disk.fuse = fuse;
-            let report = carry_out(disk, order, supplies);
+            let (old, report) = (disk.at(MANIFEST), carry_out(disk, order, supplies));
+            let nudges = order.nudge.is_some() && matches!(report, Report::Done(_)) && disk.at(MANIFEST) != old;
+            let nudged = if nudges { rewrite(disk, order, 1, || false) } else { Ok(false) };
             disk.fuse = None;
-            report
+            nudged.map_or_else(|error| (Report::Failed(error.to_string()), false), |nudged| (report, nudged))
         });
+        self.machines[machine].is_nudged |= has_nudged;
         self.log(|_| format!("{} {task:?} -> {report:?}", job.pod));
         self.processes[index].report = Some(report.clone());
         // Only a pod that replaces one which ran well is taken for the node's way to the API.

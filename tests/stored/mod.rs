@@ -91,6 +91,7 @@ impl Fixture {
                 stored: &self.revisions,
                 cluster: &cluster,
                 peers: &[],
+                sets: &[],
                 denied: &BTreeMap::new(),
                 refused_writes: Vec::new(),
                 watching_since: Time(0),

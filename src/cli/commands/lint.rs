@@ -8,27 +8,25 @@ use crate::{
         input::{Finding, Objects, Severity},
         output::{self, Line, Tone},
     },
-    revision::{self, CONTAINER_LISTS, DigestKey, containers, entries},
+    programs::Program,
+    revision::{self, CONTAINER_LISTS, DigestKey, Inputs, entries},
 };
 use serde_json::Value;
 use std::path::PathBuf;
 
-/// The programs that a kubelet's requests commonly pass through.
-const API_PATH: [&str; 8] =
-    ["etcd", "kube-apiserver", "haproxy", "keepalived", "kube-vip", "nginx-proxy", "envoy", "apiserver-proxy"];
-
-pub(super) fn run(paths: &[PathBuf], options: &Options) -> Result {
-    let objects = Objects::read(paths, &options.connection.default_namespace());
+pub(super) fn findings(objects: &Objects) -> Vec<Finding> {
     let mut findings = objects.findings.clone();
     for (set, document) in &objects.sets {
         let advice = advice(set).into_iter().map(|message| (Severity::Warning, message));
-        findings.extend(
-            check(set, &objects)
-                .into_iter()
-                .chain(advice)
-                .map(|(severity, message)| document.finding(severity, message)),
-        );
+        let found = check(set, objects).into_iter().chain(advice);
+        findings.extend(found.map(|(severity, message)| document.finding(severity, message)));
     }
+    findings
+}
+
+pub(super) fn run(paths: &[PathBuf], options: &Options) -> Result {
+    let objects = Objects::read(paths, &options.connection.default_namespace());
+    let mut findings = findings(&objects);
     if objects.sets.is_empty() && findings.is_empty() {
         let message = "there is no StaticPodSet here; `kubectl staticpod import` makes one of a pod";
         findings.extend(paths.iter().map(|path| Finding::error(&path.display().to_string(), None, message)));
@@ -58,11 +56,11 @@ fn line(finding: &Finding) -> Line {
 }
 
 fn check(set: &StaticPodSet, objects: &Objects) -> Vec<(Severity, String)> {
-    let (mut found, mut available) = (Vec::new(), objects.inputs_in(set.pod_namespace()));
-    for (source, keys) in revision::stand_ins(&set.spec.template).unwrap_or_default() {
-        available.entry(source).or_insert_with_key(|source| {
-            let (field, wanted) = ("spec.template.spec.volumes", set.pod_namespace());
-            found.push(match objects.inputs.iter().find(|(_, inputs)| inputs.contains_key(source)) {
+    let (mut found, mut available) = (Vec::new(), Inputs::new());
+    for (source, stand_ins) in revision::stand_ins(&set.spec.template).unwrap_or_default() {
+        let (field, wanted) = ("spec.template.spec.volumes", set.pod_namespace());
+        let keys = objects.inputs_in(wanted).get(&source).cloned().unwrap_or_else(|| {
+            found.push(match objects.inputs.iter().find(|(_, inputs)| inputs.contains_key(&source)) {
                 Some((other, _)) => (
                     Severity::Warning,
                     format!("{field}: {source} is in namespace {other}, and the pod in {wanted}; move it there"),
@@ -71,12 +69,16 @@ fn check(set: &StaticPodSet, objects: &Objects) -> Vec<(Severity, String)> {
                     (Severity::Note, format!("{field}: {source} is not in these files, so its keys are not checked"))
                 }
             });
-            keys
+            stand_ins
         });
+        available.insert(source, keys);
     }
     let mut unpinned = set.clone();
     unpinned.spec.pinned_revision = None;
-    let refusal = revision::wanted(&unpinned, None, &available, &DigestKey::new(&[])).err().map(|cause| cause.message);
+    let wanted = revision::wanted(&unpinned, None, &available, &DigestKey::new(&[]));
+    let warnings = wanted.iter().flat_map(|(revision, live)| revision::warnings(revision, live.as_deref()));
+    found.extend(warnings.map(|message| (Severity::Warning, message)));
+    let refusal = wanted.err().map(|cause| cause.message);
     let selector = set.spec.selector().err().map(|cause| cause.message);
     found.extend(refusal.into_iter().chain(selector).map(|message| (Severity::Error, message)));
     found
@@ -87,11 +89,13 @@ fn advice(set: &StaticPodSet) -> Vec<String> {
     if entries(&pod["containers"]).iter().all(|container| container["readinessProbe"].is_null()) {
         advice.push("spec.template.spec.containers[0]: has no readinessProbe, so a rollout goes on past a pod that does not work; add one".into());
     }
-    for list in CONTAINER_LISTS {
-        for (index, container) in entries(&pod[list]).iter().enumerate() {
-            if let Some(image) = container["image"].as_str().filter(|image| is_mutable(image)) {
+    let in_containers = CONTAINER_LISTS.map(|list| (list, "/image"));
+    for (list, field) in in_containers.into_iter().chain([("volumes", "/image/reference")]) {
+        for (index, item) in entries(&pod[list]).iter().enumerate() {
+            if let Some(image) = item.pointer(field).and_then(Value::as_str).filter(|image| is_mutable(image)) {
                 advice.push(format!(
-                    "spec.template.spec.{list}[{index}].image: {image} has a mutable tag, so a rollback may not bring the old image back; name a version or a digest"
+                    "spec.template.spec.{list}[{index}]{}: {image} has a mutable tag, so a rollback may not bring the old image back; name a version or a digest",
+                    field.replace('/', ".")
                 ));
             }
         }
@@ -115,13 +119,5 @@ fn is_mutable(image: &str) -> bool {
 }
 
 pub fn is_on_the_api_path(name: &str, pod: &Value) -> bool {
-    let of_containers =
-        containers(pod).flat_map(|container| [&container["image"], &container["command"][0]]).filter_map(Value::as_str);
-    let program = |text: &str| {
-        text.rsplit('/')
-            .next()
-            .and_then(|last| last.split([':', '@']).next())
-            .is_some_and(|name| API_PATH.contains(&name))
-    };
-    of_containers.chain([name]).any(program)
+    Program::of(pod).or(Program::named(name)).is_some_and(Program::is_on_the_api_path)
 }

@@ -11,6 +11,9 @@ mod status;
 mod steer;
 mod undo;
 
+#[cfg(test)]
+pub use status::{Advice, Remedy, advice};
+
 use super::{
     Options,
     ending::Result,

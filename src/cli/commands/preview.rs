@@ -111,7 +111,7 @@ async fn preview(
             recorded(status.live.as_ref().map(|live| &live.latest)),
         ),
     };
-    available.extend(objects.inputs_in(after.pod_namespace()));
+    available.extend(objects.inputs_in(after.pod_namespace()).clone());
     let (wanted, live) = revision::wanted(after, pinned(after), &available, key).map_err(|cause| match document {
         Some(document) => document.finding(Severity::Error, cause.message).into(),
         None => Trouble::from(format!("{} would be refused: {cause}", after.name())),
@@ -137,6 +137,7 @@ async fn preview(
         stored: &stored,
         cluster: &cluster,
         peers: &peers,
+        sets: &[],
         denied: &BTreeMap::new(),
         refused_writes: Vec::new(),
         watching_since: Time(0),

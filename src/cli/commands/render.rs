@@ -78,7 +78,7 @@ impl Render {
             {
                 output::note(&format!("note: going on with the files and flags alone (--offline): {why}"));
             }
-            known.inputs.extend(objects.inputs_in(set.pod_namespace()));
+            known.inputs.extend(objects.inputs_in(set.pod_namespace()).clone());
             let node =
                 self.amended(objects.nodes.iter().rfind(|node| node.name == self.node).cloned().or(known.node.take()));
             files.extend(files_of(set, &node, &known).map_err(|message| document.finding(Severity::Error, message))?);

@@ -1,8 +1,11 @@
 //! Pins an earlier revision.
 
-use super::steer::{confirm, following};
+use super::{
+    status::Remedy,
+    steer::{confirm, following},
+};
 use crate::{
-    api::{Outcome, RevisionEntry, StaticPodSet, Status},
+    api::{RevisionEntry, StaticPodSet},
     cli::{
         changes,
         ending::{Result, refuse},
@@ -43,11 +46,6 @@ async fn to_undo<'a>(remote: &Remote, set: &'a StaticPodSet) -> Result<Option<&'
     Ok(latest.filter(|_| Snapshot::take(set, &available).is_ok_and(|applied| applied == recorded)))
 }
 
-fn last_that_worked<'a>(status: &'a Status, but: Option<&RevisionEntry>) -> Option<&'a RevisionEntry> {
-    let complete = status.revisions.iter().filter(|entry| entry.outcome == Some(Outcome::Complete));
-    complete.rev().find(|entry| but.is_none_or(|undone| undone.name != entry.name))
-}
-
 impl Undo {
     pub async fn run(self, remote: &Remote, format: Option<Format>) -> Result {
         let set = remote.set(&self.set).await?;
@@ -60,7 +58,7 @@ impl Undo {
         }
         let target = match &self.to_revision {
             Some(which) => remote::revision(&set, which)?,
-            None => last_that_worked(status, to_undo(remote, &set).await?).ok_or(format!(
+            None => status.last_that_worked(to_undo(remote, &set).await?).ok_or(format!(
                 "no earlier revision reached every node; pass --to-revision with one from: {history}"
             ))?,
         };
@@ -79,7 +77,10 @@ impl Undo {
         confirm(
             &set,
             &what,
-            &[following(&set, remote), ("To return to the template:", unpin(&self.set, &remote.flags))],
+            &[
+                following(&set, remote),
+                ("Once the template is one that should go out:", Remedy::Unpin.command(&self.set, &remote.flags)),
+            ],
             format,
         )
     }
@@ -115,8 +116,4 @@ impl Undo {
             Vec::from_iter(secrets).join(", ")
         ))
     }
-}
-
-pub fn unpin(set: &str, flags: &str) -> String {
-    format!(r#"kubectl patch sps {set} --type merge -p '{{"spec":{{"pinnedRevision":null}}}}'{flags}"#)
 }

@@ -1,52 +1,62 @@
-//! A file's objects as kubectl reads them, with the line of each field. No message quotes the file,
-//! which may hold a Secret.
+//! A file's objects, and where in it each field is.
 
-use super::{Finding, Severity};
-use serde::{
-    Deserialize, Deserializer,
-    de::{Error, MapAccess, SeqAccess, Visitor},
+use super::{
+    Finding, Severity,
+    yaml::{self, Lines},
 };
 use serde_json::Value;
-use serde_saphyr::Spanned;
 use std::{
-    fmt,
+    collections::BTreeMap,
     fs::File,
     io::{self, Read},
+    ops::RangeInclusive,
     path::Path,
+    rc::Rc,
 };
 
 const MAX_MEBIBYTES: u64 = 8;
-const MAX_DEPTH: usize = 64;
-const MAX_VALUES: usize = 100_000;
 
 pub struct Document {
     pub file: String,
     pub value: Value,
     lines: Lines,
+    false_spaces: Rc<FalseSpaces>,
 }
 
-/// Where a value starts, and the same for its fields or items.
+/// By line, those that stand where YAML needs a real one. In a longer text they may be meant, so they only explain an error.
 #[derive(Default)]
-struct Lines {
-    line: u64,
-    below: Vec<(String, Lines)>,
-}
+struct FalseSpaces(BTreeMap<u64, String>);
 
-impl Lines {
-    /// The line of as much of `a.b[0].c` as is there.
-    fn of(&self, path: &str) -> u64 {
-        let path = path.trim_start_matches(']');
-        let path = path.strip_prefix(['.', '[']).unwrap_or(path);
-        let rest = |key: &String| path.strip_prefix(key).filter(|rest| !rest.starts_with(char::is_alphanumeric));
-        let steps = self.below.iter().filter_map(|(key, lines)| Some((rest(key)?, lines)));
-        steps.min_by_key(|(rest, _)| rest.len()).map_or(self.line, |(rest, lines)| lines.of(rest))
+impl FalseSpaces {
+    fn in_text(text: &str) -> Self {
+        let misplaced = |line: &str| {
+            let line = line.trim_start_matches([' ', '-']);
+            let mut places = [line].into_iter().chain(line.split(':').skip(1).map(|rest| rest.trim_start_matches(' ')));
+            places.find_map(|rest| yaml::false_space(rest.chars().next()?))
+        };
+        Self((1..).zip(text.lines()).filter_map(|(number, line)| Some((number, misplaced(line)?))).collect())
+    }
+
+    fn explain(&self, message: String, lines: RangeInclusive<u64>) -> String {
+        match self.0.range(lines).next().filter(|(_, what)| !message.contains(*what)) {
+            Some((line, what)) => format!("{message}; line {line} has {what}"),
+            None => message,
+        }
     }
 }
 
 impl Document {
+    /// One that no file holds.
+    pub fn of(value: Value) -> Self {
+        Self { file: String::new(), value, lines: Lines::default(), false_spaces: Rc::default() }
+    }
+
     /// `message` starts with the path of its field.
     pub fn finding(&self, severity: Severity, message: String) -> Finding {
-        Finding { file: self.file.clone(), line: Some(self.lines.of(&message)), severity, message }
+        let line = self.lines.of(&message);
+        let message =
+            if severity == Severity::Error { self.false_spaces.explain(message, line..=line + 1) } else { message };
+        Finding { file: self.file.clone(), line: Some(line), severity, message }
     }
 
     pub fn kind(&self) -> &str {
@@ -56,23 +66,24 @@ impl Document {
     fn unpack(mut self, into: &mut Vec<Self>) -> Result<(), Finding> {
         if self.kind().is_empty() {
             let message = "this is not a Kubernetes object, for it has no kind; check the indentation and each ---";
+            let message = self.false_spaces.explain(message.into(), self.lines.line..=self.lines.line + 2);
             return Err(Finding::error(&self.file, Some(self.lines.line), message));
         }
         let Some(kind) = self.kind().strip_suffix("List").map(String::from) else {
             into.push(self);
             return Ok(());
         };
-        let lines = self.lines.below.into_iter().find(|(key, _)| key == "items").map(|(_, items)| items.below);
-        let mut lines = lines.into_iter().flatten().map(|(_, lines)| lines);
+        let mut lines = self.lines.below.remove("items").unwrap_or_default().below;
         let version = self.value["apiVersion"].take();
-        for mut value in self.value["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
+        let items = self.value["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
+        for (index, mut value) in items.into_iter().enumerate() {
             // The API leaves these out of the items of a list of one kind.
             if let Some(fields) = value.as_object_mut() {
                 fields.entry("kind").or_insert(kind.clone().into());
                 fields.entry("apiVersion").or_insert(version.clone());
             }
-            let lines = lines.next().unwrap_or(Lines { line: self.lines.line, below: Vec::new() });
-            Self { file: self.file.clone(), value, lines }.unpack(into)?;
+            let lines = lines.remove(&index.to_string()).unwrap_or_default();
+            Self { file: self.file.clone(), value, lines, false_spaces: self.false_spaces.clone() }.unpack(into)?;
         }
         Ok(())
     }
@@ -93,134 +104,15 @@ pub fn read(path: &Path) -> Result<Vec<Document>, Finding> {
         let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
         return Err(Finding::error(&file, Some(line as u64), "this is not UTF-8; save the file as that"));
     }
-    let trees = as_yaml(separated(&text).as_deref().unwrap_or(&text)).map_err(|error| {
-        let cause = match error.without_snippet() {
-            serde_saphyr::Error::Budget { .. } => {
-                format!("this is past the limits of {MAX_DEPTH} levels and {MAX_VALUES} values, with aliases expanded; simplify it")
-            }
-            other => other.render_with_formatter(&serde_saphyr::UserMessageFormatter),
-        };
-        Finding::error(&file, error.location().map(|location| location.line()), cause)
+    let false_spaces = Rc::new(FalseSpaces::in_text(&text));
+    let trees = yaml::documents(&text).map_err(|(line, cause)| {
+        // The parser may stumble only a few lines later.
+        let near = line.map_or(0..=0, |line| line.saturating_sub(5)..=line + 1);
+        Finding::error(&file, line, false_spaces.explain(cause, near))
     })?;
     let mut documents = Vec::new();
-    for Tree { value, lines } in trees.into_iter().filter(|tree| !tree.value.is_null()) {
-        Document { file: file.clone(), value, lines }.unpack(&mut documents)?;
+    for (value, lines) in trees.into_iter().filter(|(value, _)| !value.is_null()) {
+        Document { file: file.clone(), value, lines, false_spaces: false_spaces.clone() }.unpack(&mut documents)?;
     }
     Ok(documents)
-}
-
-/// JSON objects may follow each other with nothing between, which YAML does not allow. `None` if it is not JSON.
-fn separated(text: &str) -> Option<String> {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
-    let (mut separated, mut start) = (String::new(), 0);
-    while let Some(next) = stream.next() {
-        next.ok()?;
-        let object = &text[start..stream.byte_offset()];
-        let (space, object) = object.split_at(object.len() - object.trim_start().len());
-        separated.extend([
-            space,
-            if space.ends_with('\n') || separated.is_empty() { "--- " } else { "\n--- " },
-            object,
-        ]);
-        start = stream.byte_offset();
-    }
-    Some(separated)
-}
-
-fn as_yaml(text: &str) -> Result<Vec<Tree>, serde_saphyr::Error> {
-    let options = serde_saphyr::options! {
-        // kubectl reads YAML 1.1, where 0644 is octal.
-        legacy_octal_numbers: true,
-        with_snippet: false,
-        emit_comments: false,
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
-            max_nodes: MAX_VALUES,
-            max_documents: MAX_VALUES,
-            enforce_alias_anchor_ratio: false,
-        },
-    };
-    let trees: Vec<Spanned<Tree>> = serde_saphyr::from_multiple_with_options(text, options)?;
-    Ok(trees.into_iter().map(|tree| tree.value.at(tree.referenced.line())).collect())
-}
-
-#[derive(Default)]
-struct Tree {
-    value: Value,
-    lines: Lines,
-}
-
-impl Tree {
-    fn at(mut self, line: u64) -> Self {
-        self.lines.line = line;
-        self
-    }
-
-    fn leaf<E>(value: impl Into<Value>) -> Result<Self, E> {
-        Ok(Self { value: value.into(), lines: Lines::default() })
-    }
-}
-
-impl<'de> Deserialize<'de> for Tree {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Tree {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("what JSON can hold")
-    }
-
-    fn visit_unit<E: Error>(self) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_bool<E: Error>(self, value: bool) -> Result<Self, E> {
-        Self::leaf(value)
-    }
-
-    fn visit_i64<E: Error>(self, value: i64) -> Result<Self, E> {
-        Self::leaf(value)
-    }
-
-    fn visit_u64<E: Error>(self, value: u64) -> Result<Self, E> {
-        Self::leaf(value)
-    }
-
-    // kubectl sends 30.0 as 30.
-    fn visit_f64<E: Error>(self, value: f64) -> Result<Self, E> {
-        if value.fract() == 0.0 && value.abs() < 1e15 { Self::leaf(value as i64) } else { Self::leaf(value) }
-    }
-
-    fn visit_str<E: Error>(self, value: &str) -> Result<Self, E> {
-        Self::leaf(value)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Self, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = access.next_element::<Spanned<Self>>()? {
-            let Self { value, lines } = item.value.at(item.referenced.line());
-            self.lines.below.push((items.len().to_string(), lines));
-            items.push(value);
-        }
-        Ok(Self { value: items.into(), ..self })
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut access: A) -> Result<Self, A::Error> {
-        let mut fields = serde_json::Map::new();
-        while let Some(key) = access.next_key::<Spanned<Self>>()? {
-            let name = match key.value.value {
-                Value::String(name) => name,
-                scalar @ (Value::Bool(_) | Value::Number(_)) => scalar.to_string(),
-                _ => return Err(Error::custom("a key must be a word; quote it, or fill in the {{ }} first")),
-            };
-            let Self { value, lines } = access.next_value::<Self>()?.at(key.referenced.line());
-            self.lines.below.push((name.clone(), lines));
-            fields.insert(name, value);
-        }
-        Ok(Self { value: fields.into(), ..self })
-    }
 }

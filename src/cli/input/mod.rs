@@ -1,8 +1,9 @@
-//! Users' files: `documents` reads them as kubectl would, and `objects` as the API would.
+//! Users' files: `yaml` and `documents` read them as kubectl would, and `objects` as the API would.
 
 mod documents;
 mod objects;
 mod schema;
+mod yaml;
 
 pub use documents::{Document, read};
 pub use objects::Objects;

@@ -11,7 +11,11 @@ use k8s_openapi::{ByteString, api::core::v1::PodSpec};
 use kube::Resource;
 use serde::Deserialize;
 use serde_json::Value;
-use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::LazyLock,
+};
 
 static SET_SCHEMA: LazyLock<Value> = LazyLock::new(api::set_schema);
 static POD_SCHEMA: LazyLock<Value> = LazyLock::new(|| schemars::schema_for!(PodSpec).to_value());
@@ -27,7 +31,7 @@ pub struct Objects {
 }
 
 impl Objects {
-    /// `namespace` is for the objects that name none. Of two with one name the last counts, as in `kubectl apply`.
+    /// `namespace` is for the objects that name none.
     pub fn read(paths: &[PathBuf], namespace: &str) -> Self {
         let mut objects = Self::default();
         for path in paths {
@@ -39,26 +43,35 @@ impl Objects {
         objects
     }
 
-    /// For the commands that have no use for a file with an error.
-    pub fn sound(self) -> Result<Self> {
+    /// For the commands that have no use for a file with an error. Of two with one name the last counts, as in `kubectl apply`.
+    pub fn sound(mut self) -> Result<Self> {
         if let Some(error) = self.findings.iter().find(|finding| finding.severity == Severity::Error) {
             return Err(error.clone().into());
         }
         self.findings.iter().for_each(|finding| output::note(&format!("{}: {}", finding.place(), finding.message)));
+        let mut names = BTreeSet::new();
+        self.sets.reverse();
+        self.sets.retain(|(set, _)| names.insert(set.name().to_owned()));
+        self.sets.reverse();
         Ok(self)
     }
 
-    pub fn inputs_in(&self, namespace: &str) -> Inputs {
-        self.inputs.get(namespace).cloned().unwrap_or_default()
+    /// For a document that we made, whose sets and inputs stand by themselves.
+    pub fn of(document: Document) -> Self {
+        let mut objects = Self::default();
+        objects.add(document, "default");
+        objects
+    }
+
+    pub fn inputs_in(&self, namespace: &str) -> &Inputs {
+        static NONE: Inputs = Inputs::new();
+        self.inputs.get(namespace).unwrap_or(&NONE)
     }
 
     fn add(&mut self, document: Document, namespace: &str) {
         let errors = match document.kind() {
             "StaticPodSet" => match self.set(&document) {
-                Ok(set) => {
-                    self.sets.retain(|(earlier, _)| earlier.name() != set.name());
-                    return self.sets.push((set, document));
-                }
+                Ok(set) => return self.sets.push((set, document)),
                 Err(errors) => errors,
             },
             "ConfigMap" => self.input(SourceKind::ConfigMap, &document.value, namespace).err().into_iter().collect(),

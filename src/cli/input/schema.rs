@@ -56,6 +56,9 @@ fn fault(value: &Value, schema: &Value) -> Option<String> {
     let whole = value.is_i64() || value.is_u64();
     let (fits, wanted) = match schema["type"].as_str() {
         _ if schema["x-kubernetes-int-or-string"] == true => (whole || value.is_string(), "a whole number or a string"),
+        Some("string") if value.as_object().is_some_and(|map| map.len() == 1) => {
+            (false, "a string, and a colon at its end or before a space makes it a map; quote it")
+        }
         Some("string") => (value.is_string(), "a string; quote it"),
         Some("integer") => (whole, "a whole number, with no quotes"),
         Some("boolean") => (value.is_boolean(), "true or false, with no quotes"),

@@ -22,8 +22,8 @@ use std::{io, path::Path};
 pub struct Supplies<'a> {
     pub revision: Option<&'a Blueprint>,
     pub live: Option<&'a Blueprint>,
-    /// The local fallback's manifest.
-    pub fallback: Option<&'a str>,
+    /// The local fallback's manifests, to be tried in turn.
+    pub fallback: &'a [String],
 }
 
 pub fn carry_out(disk: &mut impl Disk, order: &Order, supplies: Supplies) -> Report {
@@ -196,8 +196,7 @@ impl<D: Disk> Installer<'_, D> {
         if let Some(old) = &present.entry {
             saved::keep(self.disk, self.home, self.order.fence.number, &present.found, old)?;
         }
-        // The dot hides it from the kubelet.
-        let staging = self.path.with_file_name(format!(".{}.staging", self.order.place.set));
+        let staging = disk::staging_beside(&self.order.place);
         if let Some(entry) = &entry {
             disk::stage_entry(self.disk, &staging, entry)?;
         }

@@ -1,6 +1,6 @@
 //! Records what a change replaces, and restores it: for the operator and the local fallback alike.
 
-use super::{Installer, Next, Present, Write, supplied};
+use super::{Installer, Next, Present, Write};
 use crate::{
     api::{Deployed, Origin},
     node::{
@@ -116,7 +116,7 @@ impl<D: Disk> Installer<'_, D> {
     /// Returns once the local fallback runs, if the order asks for one.
     pub(super) fn arm(&mut self, to: Deployed) -> io::Result<Option<Trial>> {
         let (Some(seconds), Some(replaced)) = (self.order.fallback, &self.order.replaces) else { return Ok(None) };
-        fallback::start(self.disk, &self.order.place, supplied(self.supplies.fallback)?)?;
+        fallback::start(self.disk, &self.order.place, self.supplies.fallback)?;
         let stage = Stage::Armed { seconds, from: replaced.from.clone() };
         Ok(Some(Trial { attempt: self.order.fence.id.clone(), to, stage }))
     }

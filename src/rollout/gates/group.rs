@@ -5,7 +5,7 @@
 //! other and withdraws. Turns only keep them from doing that for ever.
 
 use crate::{
-    api::{GroupWait, Status},
+    api::{GroupWait, Problem, StaticPodSet},
     conditions::NAMED,
     rollout::{Observation, Peer, members, scene::Scene},
 };
@@ -30,11 +30,12 @@ impl<'a> Group<'a> {
         for peer in scene.seen.peers {
             let (status, out) = (peer.set.status.as_ref(), out_of_service(scene, peer));
             let ahead = status.and_then(|status| status.turn).is_some_and(|turn| (turn, peer.set.name()) < ours);
-            if (ahead || !out.is_empty()) && !group.obstacle.as_ref().is_some_and(|wait| wait.troubled) {
+            let its_own: Vec<_> = out.iter().filter(|node| !is_anothers_doing(scene, peer, node)).collect();
+            if (ahead || !its_own.is_empty()) && !group.obstacle.as_ref().is_some_and(|wait| wait.troubled) {
                 group.obstacle = Some(GroupWait {
                     set: peer.set.name().into(),
-                    nodes: out.iter().take(NAMED).map(|node| (*node).into()).collect(),
-                    troubled: status.is_some_and(is_troubled),
+                    nodes: its_own.iter().take(NAMED).map(|node| (**node).into()).collect(),
+                    troubled: status.is_some() && is_troubled(&peer.set),
                 });
             }
             group.is_behind |= ahead;
@@ -46,8 +47,22 @@ impl<'a> Group<'a> {
     }
 }
 
-fn is_troubled(status: &Status) -> bool {
-    status.nodes.iter().any(|node| node.problem.is_some() || node.failure.is_some()) || status.latest_revision.is_none()
+/// It has a fault of its own, and does not just suffer from another set's.
+fn is_troubled(set: &StaticPodSet) -> bool {
+    let is_its_own = |problem: &Problem| problem.caused_by.as_ref().is_none_or(|cause| cause == set.name());
+    let status = set.known();
+    status.nodes.iter().any(|node| node.problem.as_ref().is_some_and(is_its_own) || node.failure.is_some())
+        || status.latest_revision.is_none()
+}
+
+/// The peer is not the set to name for a node that another of the group has taken down.
+fn is_anothers_doing(scene: &Scene, peer: &Peer, node: &str) -> bool {
+    let has_taken_it_down = |set: &StaticPodSet| {
+        let is_named = |problem: &Problem| problem.caused_by.as_deref() == Some(set.name());
+        set.known().node(node).is_some_and(|it| it.state.claim().is_some() || it.problem.as_ref().is_some_and(is_named))
+    };
+    let mut group = scene.seen.peers.iter().map(|peer| &*peer.set).chain([scene.seen.set]);
+    !has_taken_it_down(&peer.set) && group.any(has_taken_it_down)
 }
 
 /// As the peer's own budget counts them, but for the nodes that we are told to skip.

@@ -56,13 +56,13 @@ pub(super) fn fits(proposal: &Proposal, member: &Member, _: &Fleet) -> Verdict {
 }
 
 /// The pull that the proposal depends on. `None` if it needs none, `Some(None)` if that has not begun.
-fn pull<'m>(proposal: &Proposal, member: &'m Member) -> Option<Option<&'m Pull>> {
-    let target = proposal.target.as_ref().filter(|_| !proposal.images_to_pull(member).is_empty())?;
+fn pull<'m>(proposal: &Proposal, member: &'m Member, scene: &Scene) -> Option<Option<&'m Pull>> {
+    let target = proposal.target.as_ref().filter(|_| !proposal.images_to_pull(scene, member).is_empty())?;
     Some(member.record.images.as_ref().filter(|pull| pull.digest == target.digest()))
 }
 
 pub(super) fn can_pull(proposal: &Proposal, member: &Member, fleet: &Fleet) -> Verdict {
-    match pull(proposal, member) {
+    match pull(proposal, member, fleet.scene) {
         None => Ok(()),
         Some(None) => unless(fleet.pulls >= MAX_PULLS && member.record.images.is_none(), Wait::PullQueue),
         Some(Some(pull)) => unless(pull.job.as_ref().is_some_and(|job| job.setback.is_some()), Wait::PullFailed),
@@ -70,6 +70,9 @@ pub(super) fn can_pull(proposal: &Proposal, member: &Member, fleet: &Fleet) -> V
 }
 
 /// The kubelet pulls only after the old pod has stopped, so a slow or failed pull would be downtime.
-pub(super) fn has_the_images(proposal: &Proposal, member: &Member, _: &Fleet) -> Verdict {
-    unless(pull(proposal, member).is_some_and(|pull| pull.is_none_or(|pull| pull.job.is_some())), Wait::Pulling)
+pub(super) fn has_the_images(proposal: &Proposal, member: &Member, fleet: &Fleet) -> Verdict {
+    unless(
+        pull(proposal, member, fleet.scene).is_some_and(|pull| pull.is_none_or(|pull| pull.job.is_some())),
+        Wait::Pulling,
+    )
 }

@@ -49,6 +49,7 @@ impl Machine<'_, '_> {
             _ if pod.since < in_sight_since + BOOTING => (self.scene.deadline(in_sight_since), "stays unready"),
             (Some(_), Some(_)) => (pod.since + CRASHED_AGAIN, "keeps crashing"),
             (Some(_), None) if pod.crash_looping => (pod.since + STAYS_UNREADY, "keeps crashing"),
+            _ if pod.obstacle.is_some() => (pod.since + STAYS_UNREADY, "stays unready"),
             // After one restart, or a reboot, it has as long to start as it had at first.
             _ if crash.is_some() || is_of_this_spell(pod.started) => (self.scene.deadline(pod.since), "stays unready"),
             _ => (pod.since + STAYS_UNREADY, "stays unready"),

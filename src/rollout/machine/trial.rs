@@ -1,11 +1,16 @@
 //! Judges a change by what the kubelet shows of the pod.
 
 use super::Machine;
-use crate::api::{Manifest, Seen, State, Steady, Step, Trial, seconds};
+use crate::{
+    api::{Manifest, Seen, State, Steady, Step, Trial, seconds},
+    rollout::Obstacle,
+};
 use std::time::Duration;
 
 /// A pod that turns unready so soon after its node came back is starting, and has lost nothing.
 pub(super) const BOOTING: Duration = Duration::from_secs(10);
+/// About as long as three restarts take, for a container that the runtime does not even make.
+const CANNOT_START_FOR: Duration = Duration::from_secs(30);
 const UNSTEADY: &str = "the pod did not stay Ready for minReadySeconds";
 
 impl Machine<'_, '_> {
@@ -54,7 +59,12 @@ impl Machine<'_, '_> {
         let witness = mirror.or(refused);
         let lost_readiness =
             is_live && mirror.is_some_and(|it| !it.ready && it.since > self.member.node.since + BOOTING);
-        if lost_readiness || witness.is_some_and(|it| it.refused || it.crash_looping) || self.wait_until(deadline) {
+        // On an empty node, a registry's outage costs nothing by being waited out.
+        let obstacle = mirror.and_then(|it| it.obstacle);
+        let is_stuck = obstacle.is_some_and(|it| it == Obstacle::NoContainer || change.stopped_a_serving_pod())
+            && self.wait_until(since.max(self.member.in_sight_since(scene)) + CANNOT_START_FOR);
+        let is_hopeless = lost_readiness || is_stuck || witness.is_some_and(|it| it.refused || it.crash_looping);
+        if is_hopeless || self.wait_until(deadline) {
             self.fail_the_trial(witness.map(|mirror| mirror.complaint.as_deref().unwrap_or(UNSTEADY)));
         }
     }

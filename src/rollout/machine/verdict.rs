@@ -82,7 +82,7 @@ impl Machine<'_, '_> {
 
     fn fail_the_live_content(&mut self, words: &str) {
         let message = format!(
-            "{}: the new content of the live volumes is taken back, and goes no further; correct it, or send a retry request: {words}",
+            "{}: the new content of the live volumes is taken back, and goes no further; correct it, or, if the node was at fault, mend that and send a retry request: {words}",
             self.member.name()
         );
         let cause = Cause::new(Reason::LiveUpdateFailed, message);
@@ -124,9 +124,12 @@ impl Machine<'_, '_> {
         let record = &mut self.member.record;
         let Some(digest) = record.content().map(str::to_owned) else { return };
         let Some(revision) = self.scene.status.latest_revision.filter(|_| is_the_latest) else {
-            if late {
+            if late || cause.reason == Reason::FellBack {
                 self.effects.warn(cause.reason, format!("{name} is failing on an earlier revision: {cause}"));
             }
+            // An undo comes before this news, and must not hide it from the history.
+            let undone = Finding::FailedLate { revision: record.target_revision, passed: now };
+            self.effects.findings.extend((cause.reason == Reason::FellBack).then_some(undone));
             let is_worth_keeping =
                 if late { self.room.late_failures > 0 } else { record.origin() != record.digest.as_ref() };
             record.rejected = is_worth_keeping.then(|| Rejected { digest, until: now + seconds(FIRST_RETRY_SECONDS) });

@@ -3,6 +3,7 @@
 mod guards;
 mod problems;
 mod summary;
+mod suspects;
 
 use super::{
     Action, Plan,

@@ -1,16 +1,20 @@
 //! Says what is wrong with each node and what to do, and since when.
 
+use super::suspects;
 use crate::{
-    api::{Blocker, Cause, Manifest, Problem, Reason, Sharer, Wait, names},
+    api::{Blocker, Cause, MAX_CAUSES, Manifest, Problem, Reason, Sharer, Wait, names},
     conditions,
     rollout::{
         effects::Effects,
         gates, machine,
         members::{Member, Role},
-        room::MAX_CAUSES,
         scene::Scene,
     },
 };
+use std::time::Duration;
+
+/// Nothing tells a set that another one's change has ended.
+const LOOK_AGAIN: Duration = Duration::from_secs(15);
 
 pub(super) fn record(scene: &Scene, members: &mut [Member], budget_is_spent: bool, effects: &mut Effects) {
     // The nodes that have a problem keep their places, so that the oldest ones reach Degraded.
@@ -24,11 +28,18 @@ pub(super) fn record(scene: &Scene, members: &mut [Member], budget_is_spent: boo
             && let Some(cause) = diagnose(scene, member, budget_is_spent, group_is_named)
         {
             problems += 1;
+            let named = earlier.as_ref().and_then(|earlier| earlier.caused_by.as_deref());
+            let problem = with_its_suspect(scene, member, cause, named);
+            let cause = &problem.cause;
             group_is_named |= cause.reason == Reason::GroupBlocked;
             if earlier.as_ref().is_none_or(|earlier| earlier.cause.reason != cause.reason) {
                 effects.warn(cause.reason, format!("{}: {cause}", member.name()));
             }
-            let problem = carry_on(scene, earlier, cause);
+            let is_anothers = problem.caused_by.as_ref().is_some_and(|set| set != scene.seen.set.name());
+            effects
+                .alarms
+                .extend((is_anothers && cause.reason == Reason::PodNotReady).then_some(scene.now + LOOK_AGAIN));
+            let problem = carry_on(scene, earlier, problem);
             effects.alarms.push(problem.degrades_at(scene.spec));
             member.record.problem = Some(problem);
         }
@@ -41,21 +52,38 @@ pub(super) fn record(scene: &Scene, members: &mut [Member], budget_is_spent: boo
     }
 }
 
-fn carry_on(scene: &Scene, earlier: Option<Problem>, cause: Cause) -> Problem {
+fn with_its_suspect(scene: &Scene, member: &Member, cause: Cause, named: Option<&str>) -> Problem {
+    let in_the_way = |wait: &Wait| if let Wait::Group(wait) = wait { Some(wait.set.clone()) } else { None };
+    let (suspect, what) = match cause.reason {
+        Reason::NodeNotReady => (suspects::of_the_node(scene, member, named), "the node is not Ready"),
+        Reason::PodNotReady => (suspects::of_the_pod(scene, member, named), "the pod is not Ready"),
+        Reason::GroupBlocked => {
+            return Problem { cause, since: scene.now, caused_by: member.waits.iter().find_map(in_the_way) };
+        }
+        _ => (None, ""),
+    };
+    let why =
+        |set| if set == scene.seen.set.name() { suspects::outlook(scene, member) } else { suspects::blame_on(set) };
+    let cause = suspect.map(|set| Cause::new(cause.reason, format!("{what}: {}", why(set)))).unwrap_or(cause);
+    Problem { cause, since: scene.now, caused_by: suspect.map(String::from) }
+}
+
+fn carry_on(scene: &Scene, earlier: Option<Problem>, problem: Problem) -> Problem {
+    let cause = &problem.cause;
     match earlier {
         // A crashing pod is described anew at each turn, which would be a write each time.
         Some(earlier)
             if cause.reason == Reason::PodNotReady
-                && earlier.cause.reason == cause.reason
+                && (earlier.cause.reason, &earlier.caused_by) == (cause.reason, &problem.caused_by)
                 && has_lasted(scene, &earlier) =>
         {
             earlier
         }
         // A node that is back from a reboot gets the usual time to start its pod.
         Some(earlier) if earlier.cause.reason != Reason::NodeNotReady || cause.reason == Reason::NodeNotReady => {
-            Problem { cause, since: earlier.since }
+            Problem { since: earlier.since, ..problem }
         }
-        _ => Problem { cause, since: scene.now },
+        _ => problem,
     }
 }
 
@@ -131,11 +159,11 @@ fn of_wait(scene: &Scene, member: &Member, wait: &Wait) -> Option<Cause> {
         ),
         Wait::ForeignManifest => (
             Reason::ForeignManifest,
-            format!("{} was written by someone else; set spec.existingManifest to Adopt, or remove the file", path()),
+            format!("{} was written by someone else; to take its pod over, set spec.existingManifest to Adopt", path()),
         ),
         Wait::AwaitingManifest => (
             Reason::AwaitingManifest,
-            format!("{} does not exist yet; let kubeadm join write it, or set spec.existingManifest to Adopt", path()),
+            format!("{} does not exist yet; let kubeadm join write it, or whatever else makes the node a member", path()),
         ),
         Wait::Drifted => (
             Reason::ManifestDrifted,
@@ -156,11 +184,11 @@ fn of_wait(scene: &Scene, member: &Member, wait: &Wait) -> Option<Cause> {
         ),
         Wait::Group(wait) if wait.troubled => (
             Reason::GroupBlocked,
-            format!("{}; see that set's conditions, or take one of them out of the group", conditions::group_wait(wait)),
+            format!("{}; that set's status says why", conditions::group_wait(wait)),
         ),
         Wait::MinAvailable => (
             Reason::RemovalBlocked,
-            "it is deselected, but removing its pod would leave fewer than minAvailable; correct spec.nodeSelector, or lower spec.minAvailable".into(),
+            "it is deselected, but removing its pod would leave fewer than minAvailable; correct spec.nodeSelector, or, if so few pods are really enough, lower spec.minAvailable".into(),
         ),
         _ => return None,
     };
@@ -185,6 +213,10 @@ fn of_pod(scene: &Scene, member: &Member, budget_is_spent: bool) -> Option<Cause
         None if scene.spec.paused && record.manifest == Manifest::Deleted => {
             (Reason::MirrorPodMissing, "the manifest was deleted; unset spec.paused to have it put back".into())
         }
+        None if member.withheld && member.waits.contains(&Wait::NotTheLatest) => (
+            Reason::MirrorPodMissing,
+            "only the latest revision may take its manifest's place, and spec.strategy.maxUpdatedNodes holds that back; raise it".into(),
+        ),
         None => (
             Reason::MirrorPodMissing,
             "the kubelet shows no mirror pod, so the pod may be down; look in the kubelet's log, then send a retry request".into(),

@@ -33,8 +33,9 @@ pub(super) fn of<'a>(scene: &'a Scene, members: &'a [Member], halted: bool, budg
         refused_writes: refused_writes.filter(|refused| has_lasted(scene, refused)).map(|it| &it.cause).collect(),
         waits_for: status.waits_for_its_group(),
         failures: unskipped.filter_map(|member| Some((member.name(), member.record.failure.as_ref()?))).collect(),
-        problems: problems.map(|(name, problem)| (name, &problem.cause, has_lasted(scene, problem))).collect(),
+        problems: problems.map(|(name, problem)| (name, problem, has_lasted(scene, problem))).collect(),
         budget_is_spent,
+        may_skip: budget_is_spent && conditions::may_skip(scene.spec, members.iter().map(|member| &member.record)),
     }
 }
 
@@ -60,7 +61,7 @@ fn hold(scene: &Scene, members: &[Member], halted: bool) -> Option<Hold> {
         let until = if refusal.reason == Reason::WriteRefused { "it can be stored" } else { "the spec is accepted" };
         (Reason::Invalid, format!("no new revision goes out until {until}"))
     } else if halted {
-        (Reason::Halted, "the latest revision has failed; publish a fix, or send a retry request".into())
+        (Reason::Halted, "the latest revision has failed; publish a fix, or, if the node was at fault, mend it and send a retry request".into())
     } else if behind().next().is_none() {
         return None;
     } else if scene.spec.paused {

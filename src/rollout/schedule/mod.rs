@@ -77,7 +77,10 @@ impl<'a> Scheduler<'_, 'a> {
                 return Some(proposal);
             };
             self.effects.alarms.extend(wait.deadline());
-            if wait.is_for_its_turn() && to_pull_for.is_none() && !proposal.images_to_pull(member).is_empty() {
+            if wait.is_for_its_turn()
+                && to_pull_for.is_none()
+                && !proposal.images_to_pull(self.scene, member).is_empty()
+            {
                 to_pull_for = Some((proposal, wait == Wait::Pulling));
             }
             member.waits.push(wait);

@@ -2,7 +2,7 @@
 //! after 10 s or more, unless an update for the pod arrives. A changed mirror pod is such an update.
 
 use crate::{
-    api::{Installer, Manifest, Step, Time, seconds},
+    api::{Change, Installer, Manifest, Step, Time, seconds},
     rollout::{
         Action, WorkerState,
         effects::Effects,
@@ -19,12 +19,20 @@ const QUICK_NUDGES: Duration = Duration::from_millis(250);
 /// Past the old pod's grace period and this, the kubelet's own retry has come.
 const LAST_NUDGE_SECONDS: u32 = 15;
 
+/// A kubelet that loses the API with the pod hears nothing from us, so there the installer nudges.
+/// Never both: its nudge replaces the waiting pod, which ours may just have started.
+pub(super) fn are_local(scene: &Scene, change: &Change) -> bool {
+    let is_ours = change.to.as_ref().is_some_and(|to| to.manifest.digest().is_some());
+    scene.spec.strategy.local_fallback && change.stopped_a_serving_pod() && is_ours
+}
+
 pub(super) fn nudge(scene: &Scene, member: &Member, effects: &mut Effects) {
     let (Some(change), Some(mirror), now) = (member.record.state.change(), member.mirror, scene.now) else { return };
     let has_yet_to_run = |job| {
         jobs::worker(scene, INSTALLER, member.name(), job).is_some_and(|it| matches!(it.state, WorkerState::Pending(_)))
     };
     let start = match &change.step {
+        Step::Install(_) if are_local(scene, change) => None,
         Step::Install(Installer { task, job, .. })
             if task.stops_the_pod() && job.setback.is_none() && !has_yet_to_run(job) =>
         {

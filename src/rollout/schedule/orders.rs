@@ -1,13 +1,13 @@
 //! Turns a node's change into an installer's order, and launches that.
 
-use super::Scheduler;
+use super::{Scheduler, nudges};
 use crate::{
     api::{
-        Change, Confirmation, Contact, ExistingManifest, Fence, Goal, Job, Manifest, Order, Permit, Replaced, Step,
-        Task, seconds,
+        Change, Confirmation, Contact, ExistingManifest, Fence, Goal, Job, LocalNudge, Manifest, Order, Permit,
+        Replaced, Step, Task, seconds,
     },
     rollout::{
-        Action,
+        Action, Loan,
         desired::Proposal,
         gates,
         jobs::{self, INSTALLER},
@@ -31,6 +31,12 @@ impl Scheduler<'_, '_> {
         }
         let replaces = change.from.clone().filter(|_| is_on_trial).map(|from| Replaced { from, at: Some(scene.now) });
         let fallback = change.fallback().map(|_| patience);
+        let nudge = (task.stops_the_pod() && nudges::are_local(scene, change)).then(|| LocalNudge {
+            node: node.into(),
+            patience: change.grace().saturating_add(5).min(scene.spec.node_timeout_seconds / 2),
+        });
+        let image = member.mirror.and_then(|mirror| mirror.images.last().cloned()).filter(|_| fallback.is_some());
+        let loan = image.map(|image| Loan { image, is_likely_needed: member.node.checks_pull_rights });
         let Step::Install(installer) = &mut change.step else { return };
 
         let stored = |files: Option<&Files>| Some(files?.stored()?.0.name.clone());
@@ -44,11 +50,12 @@ impl Scheduler<'_, '_> {
             replaces,
             live: live.and_then(Files::stored).map(|(_, content)| content.clone()),
             fallback,
+            nudge,
         });
         self.effects.needs_a_fresh_read |= task.disrupts();
         let pod = self.next_try(INSTALLER, node, &mut installer.job);
         let (revision, live) = (stored(target.map(|target| &target.manifest)), stored(live));
-        self.effects.actions.push(Action::Install { pod, node: node.into(), task, order, revision, live });
+        self.effects.actions.push(Action::Install { pod, node: node.into(), task, order, revision, live, loan });
     }
 
     /// Returns the name of its pod.

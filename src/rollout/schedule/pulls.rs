@@ -13,7 +13,7 @@ use crate::{
 
 impl Scheduler<'_, '_> {
     pub(super) fn pull(&mut self, member: &mut Member, proposal: &Proposal) {
-        let (Some(target), images) = (&proposal.target, proposal.images_to_pull(member)) else { return };
+        let (Some(target), images) = (&proposal.target, proposal.images_to_pull(self.scene, member)) else { return };
         let earlier = member.record.images.take();
         if earlier.is_none() {
             self.fleet.count_a_pull();

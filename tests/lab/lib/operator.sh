@@ -48,7 +48,11 @@ verb_install_operator_on_host() {
 ## install-with-helm [FLAG...] -- Install or upgrade deploy/helm, with the loaded image.
 verb_install_with_helm() {
   [[ -f $LAB_DIR/images/operator.tar ]] || verb_load_operator
-  helm upgrade --install static-pod-operator "$REPOSITORY/deploy/helm" --namespace kube-system --wait \
+  # As Flux fetches it: the chart's folder alone, with no links.
+  rm -rf "$LAB_DIR/chart"
+  cp -a "$REPOSITORY/deploy/helm" "$LAB_DIR/chart"
+  find "$LAB_DIR/chart" -type l -delete
+  helm upgrade --install static-pod-operator "$LAB_DIR/chart" --namespace kube-system --wait \
     --set "image.repository=$OPERATOR_IMAGE,image.tag=1" "$@" &>>"$LAB_DIR/log/helm.log" || fail "$(tail -n 3 "$LAB_DIR/log/helm.log")"
 }
 

@@ -9,6 +9,8 @@ verb_build_release() {
   git -C "$REPOSITORY" archive "$RELEASE" | tar --extract --directory "$RELEASE_DIR"
   # It shares our build of the dependencies. Under our own version, cargo would take it for our own code.
   sed -i '/^name = "static-pod-operator"$/{n;s/"$/-release"/}' "$RELEASE_DIR"/Cargo.{toml,lock}
+  # The bindings of a later Kubernetes only add fields, and take minutes to build twice.
+  sed -i "/^k8s-openapi/s/\"v1_[0-9]*\"/$(grep -o '"v1_[0-9]*"' "$REPOSITORY/Cargo.toml")/" "$RELEASE_DIR/Cargo.toml"
   CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$REPOSITORY/target} IMAGE_PROFILE=dev \
     "$RELEASE_DIR/deploy/build-image" "$OPERATOR_IMAGE:release" "$RELEASE_DIR/building.tar"
   mv "$RELEASE_DIR/building.tar" "$RELEASE_DIR/release.tar"

@@ -4,7 +4,7 @@ use super::{Verdict, in_play, is_skipped, looks_ready};
 use crate::{
     api::{Amount, Content, Goal, Task},
     simulator::{
-        catalogue::{BEHAVIOURS, Behaviour, KNOWN},
+        catalogue::{BEHAVIOURS, Behaviour, KNOWN, ZONES},
         machine::Machine,
         world::{Job, Work, World},
     },
@@ -25,7 +25,12 @@ fn limit(world: &World) -> usize {
 }
 
 pub fn before_launch(world: &mut World, Job { node, work, launch, .. }: &mut Job) -> Verdict {
-    let Work::Install { task, order, .. } = work else { return Ok(()) };
+    let Work::Install { task, order, secrets, .. } = work else { return Ok(()) };
+    let readable = secrets.iter().flatten().filter_map(|name| world.secrets.get(name)).flat_map(|keys| keys.values());
+    require!(
+        readable.filter(|file| ZONES.iter().any(|zone| zone.as_bytes() == *file)).count() <= 1,
+        "{node} can read the key of another zone"
+    );
     let (node, status) = (&*node, world.set.known());
     let record = status.nodes.iter().find(|record| record.name == *node);
     let claim = record.and_then(|record| record.state.installer());
@@ -47,7 +52,9 @@ pub fn before_launch(world: &mut World, Job { node, work, launch, .. }: &mut Job
     let in_the_way = |other: &&Machine| {
         other.name() != node && (!looks_ready(other) || (other.node.cordoned && !machine.node.cordoned))
     };
-    let out: Vec<_> = in_play(world).filter(in_the_way).map(Machine::name).collect();
+    let skipped_as_told =
+        world.machines.iter().filter(|it| world.history.skipped_as_told.as_deref() == Some(it.name()));
+    let out: Vec<_> = in_play(world).chain(skipped_as_told).filter(in_the_way).map(Machine::name).collect();
     require!(out.len() < limit(world), "{node} is claimed while {out:?} are not known to be serving");
 
     if let Goal::Install { content: Content { digest, .. }, .. } = &order.goal

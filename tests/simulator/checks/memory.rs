@@ -67,6 +67,8 @@ pub struct History {
     pub lost_a_revision: bool,
     /// The names of the revisions that have reached every node, and not failed since. The last is the newest.
     pub completed: Vec<String>,
+    /// A person who only follows advice has not chosen to do without this node.
+    pub skipped_as_told: Option<String>,
     pub events: Vec<Event>,
 }
 

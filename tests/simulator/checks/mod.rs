@@ -5,6 +5,7 @@
 //! | `budget` | No more nodes are down by our doing than the budget allows, and a bad revision goes to one. |
 //! | `writes` | Nothing older than what a change replaced, nothing over what is not ours, and no file missing. |
 //! | `status` | What status says is true. |
+//! | `advice` | With the fault still there, the plugin's first advice breaks none of these. |
 //! | `settling` | A failure goes back in time. Once faults stop, the set is Ready or says why not. |
 
 /// Ends the check with this message unless the condition holds.
@@ -16,12 +17,14 @@ macro_rules! require {
     };
 }
 
+mod advice;
 mod budget;
 mod memory;
 mod settling;
 mod status;
 mod writes;
 
+pub use advice::first_advice_is_safe;
 pub use budget::{Launch, before_launch, down_by_our_doing};
 pub use memory::{History, Record, after_pin, before_fault};
 pub use settling::{failures_go_back_in_time, settles};

@@ -1,8 +1,9 @@
 //! Nothing gets stuck.
 
-use super::{Verdict, is_selected};
+use super::{Verdict, advice, is_selected};
 use crate::{
     api::{Amount, ConditionType::*, DriftPolicy, ExistingManifest, OnFailure, Reason, Removal, seconds},
+    cli::Remedy,
     simulator::{
         api_server::{REFUSAL, Write},
         catalogue::{BAD_PAIR, BEHAVIOURS, Behaviour, FIX, FIXED_PAIR, KNOWN},
@@ -169,23 +170,24 @@ fn live_files_are_rotated(world: &World) -> Verdict {
     Ok(())
 }
 
+/// Mends the causes, and then does only what status and the plugin say.
 fn do_as_told(world: &mut World) -> Verdict {
-    let faults = [
-        Fault::RefuseSpec(false),
-        Fault::Publish(FIX),
-        Fault::PublishPair(FIXED_PAIR),
-        Fault::Pin(None),
-        Fault::Pause(false),
-        Fault::Canary(None),
-        Fault::Unskip,
-    ];
     world.refused.clear();
-    faults.into_iter().try_for_each(|fault| world.inject(fault))?;
-    for _ in 0..5 {
+    let mendings = [Fault::RefuseSpec(false), Fault::Publish(FIX), Fault::PublishPair(FIXED_PAIR)];
+    mendings.into_iter().try_for_each(|fault| world.inject(fault))?;
+    for _ in 0..10 {
         world.run_for(seconds(700))?;
+        let remedies =
+            advice::given(world).into_iter().flat_map(|it| it.now.into_iter().chain(it.later.map(|(_, it)| it)));
+        // Those are for a cause that is not mended.
+        let remedies: Vec<_> = remedies.filter(|remedy| !matches!(remedy, Remedy::Undo | Remedy::Skip(_))).collect();
+        if remedies.is_empty() && is_converged(world) {
+            break;
+        }
         let message = world.status().condition(Degraded).unwrap().message.clone();
-        if message.contains("staticpod.dev/overwrite") {
-            world.inject(Fault::Request("overwrite", None))?;
+        for remedy in &remedies {
+            advice::follow(world, remedy)?;
+            world.run_for(seconds(1))?;
         }
         if message.contains("set spec.existingManifest to Adopt") {
             let drift = if world.set.spec.repairs_drift() { DriftPolicy::Repair } else { DriftPolicy::Report };
@@ -195,18 +197,17 @@ fn do_as_told(world: &mut World) -> Verdict {
         }
         for index in 0..world.machines.len() {
             let machine = &world.machines[index];
-            let is_named = |line: &str| line.contains(machine.name()) && line.ends_with("remove it");
-            if machine.manifest.is_none() && message.lines().any(is_named) {
+            let says = |words| message.lines().any(|line| line.contains(machine.name()) && line.contains(words));
+            if machine.manifest.is_none() && says("remove it") {
                 world.inject(Fault::DeleteManifest(index))?;
+            } else if says("let kubeadm join write it") {
+                world.inject(Fault::RewriteManifest(index))?;
             }
-        }
-        if message.contains("send a retry request") {
-            world.inject(Fault::Request("retry", None))?;
         }
         if message.contains("lower spec.minAvailable") {
             world.change_spec(|spec| spec.min_available = Amount::Count(0));
         }
-        if message.contains("shows no mirror pod") && message.contains("spec.strategy.maxUnavailable") {
+        if message.contains("raise spec.strategy.maxUnavailable") {
             world.change_spec(|spec| spec.strategy.max_unavailable = Amount::Count(5));
         }
     }

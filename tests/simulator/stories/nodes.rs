@@ -11,11 +11,7 @@ fn a_node_that_is_down_holds_the_rollout_and_degrades_after_five_times_the_usual
         story.message(Degraded).starts_with("NodeControllerDegraded: node-3: the node is not Ready: Kubelet stopped")
     );
     for kind in [Progressing, Degraded] {
-        assert!(
-            story
-                .message(kind)
-                .contains("the rollout waits for node-3; to go on without a node, add it to spec.strategy.skipNodes")
-        );
+        assert!(story.message(kind).ends_with("the rollout waits for node-3, and then goes on by itself"));
     }
     assert_eq!(story.then(PowerOn(2)).wait(0).condition(Degraded), FINE);
     assert_eq!(story.wait(100).serving(), [Some(1); 3]);

@@ -26,6 +26,7 @@ impl World {
             warnings: Vec::new(),
             stored: &stored,
             peers: &self.peers,
+            sets: &[],
             cluster,
             denied: &BTreeMap::new(),
             refused_writes: Vec::new(),

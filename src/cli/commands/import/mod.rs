@@ -1,24 +1,34 @@
-//! `import`: `samples` collects one pod from each node, `unify` finds their template, and this makes the set.
+//! `import`: `samples` collects one pod from each node, `align` and `unify` find their template, and this makes the set.
 
+mod additions;
+mod align;
+mod flags;
+mod place;
 mod samples;
+mod secrecy;
 mod unify;
+mod words;
 
-use super::{lint::is_on_the_api_path, render::pair};
+use super::{lint, render::pair};
 use crate::{
-    api::StaticPodSet,
+    api::names,
     cli::{
         Options,
         connection::quoted,
-        ending::{Ending, Result},
+        ending::{Ending, Result, refuse},
+        input::{Document, Finding, Objects, Severity},
         output::{self, Format},
     },
-    revision::{Facts, Snapshot},
+    programs::{self, Program},
+    revision::{Facts, Snapshot, containers},
 };
 use samples::Sample;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const HOSTNAME: &str = "kubernetes.io/hostname";
+const MOST_LINES: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Import {
@@ -31,44 +41,67 @@ pub struct Import {
     /// The nodes' label [default: the control plane's, or their host names]
     #[arg(short = 'l', long, value_name = "KEY=VALUE", value_parser = pair, value_delimiter = ',')]
     selector: Vec<(String, String)>,
+    /// The manifest's path on the nodes [default: what the files' paths tell]
+    #[arg(long, value_name = "PATH")]
+    manifest_path: Option<String>,
 }
 
 impl Import {
     pub(super) async fn run(self, options: &Options) -> Result {
-        let (samples, is_control_plane) = match &self.from_pods {
+        let (mut samples, is_control_plane) = match &self.from_pods {
             Some(name) => samples::of_mirror_pods(name, &options.connection).await?,
             None => (samples::of_files(&self.files)?, false),
         };
-        let Some(Sample { pod, node, .. }) = samples.first() else {
-            return Err("there is no Pod to import".to_owned().into());
-        };
-        let name = pod["metadata"]["name"].as_str().unwrap_or_default();
-        let of_kubeadm = pod["metadata"]["labels"]["tier"] == "control-plane";
-        let selector = if !self.selector.is_empty() {
-            json!({"matchLabels": Value::from_iter(self.selector)})
-        } else if is_control_plane || node.name.is_empty() {
-            json!({"matchLabels": {CONTROL_PLANE: ""}})
-        } else {
-            let host = |Sample { node, .. }: &Sample| node.labels.get(HOSTNAME).unwrap_or(&node.name).clone();
-            json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": samples.iter().map(host).collect::<Vec<_>>()}]})
-        };
-        let (template, nodes) = unify::unify(name, &samples);
-        let mut spec = json!({"nodeSelector": selector, "existingManifest": if of_kubeadm { "Require" } else { "Adopt" }, "template": template});
-        if of_kubeadm {
-            spec["strategy"]["group"] = json!("control-plane");
+        align::align("", samples.iter_mut().map(|sample| &mut sample.pod).collect());
+        let Some(first) = samples.first() else { return refuse("there is no Pod to import") };
+        let name = first.pod["metadata"]["name"].as_str().unwrap_or_default();
+        samples
+            .iter()
+            .flat_map(|sample| &sample.notes)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .for_each(|it| output::note(it));
+
+        if let Some(Sample { node, .. }) =
+            samples.iter().find(|sample| programs::founds_a_new_etcd(&sample.pod["spec"]))
+        {
+            let of_the_node = if node.name.is_empty() { String::new() } else { format!(" of {}", node.name) };
+            output::note(&format!(
+                "error: the etcd{of_the_node} has force-new-cluster, so at its next start, which adoption brings, it would drop the other members. Take that out of the manifest on the node first."
+            ));
+            return Ok(Ending::NotFine);
         }
-        if is_on_the_api_path(name, &pod["spec"]) {
-            spec["strategy"]["localFallback"] = json!(true);
+        let images = |sample: &Sample| Vec::from_iter(containers(&sample.pod["spec"]).map(|it| it["image"].clone()));
+        if !words::are_alike(samples.iter().map(images)) {
+            output::note(
+                "warning: the nodes run different images, and the set keeps it so. If an upgrade is under way, import when it has ended.",
+            );
         }
-        let set = StaticPodSet::new(name, serde_json::from_value(spec.clone()).map_err(|error| error.to_string())?);
-        let lost = match Snapshot::take(&set, &Default::default()) {
-            Ok(snapshot) => unify::lost(snapshot, &samples, &nodes)?,
+
+        let unified = unify::unify(name, &samples);
+        if !unified.obstacles.is_empty() {
+            return Ok(cannot_express(unified.obstacles));
+        }
+        let mut spec = policies(name, &first.pod);
+        (spec["nodeSelector"], spec["template"]) = (self.node_selector(&samples, is_control_plane), unified.template);
+        if let Some(path) = self.path_on_the_nodes(name, &samples)? {
+            spec["manifestPath"] = json!(path);
+        }
+        let object = json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "StaticPodSet", "metadata": {"name": name}, "spec": spec});
+        let objects = Objects::of(Document::of(object.clone()));
+        let findings = lint::findings(&objects);
+        findings.iter().take(MOST_LINES).for_each(|finding| output::note(&about_the_pod(finding, first)));
+        let (Some((set, _)), false) = (objects.sets.first(), findings.iter().any(|it| it.severity == Severity::Error))
+        else {
+            output::note("No set was made. Correct that in a copy of each manifest, and import those.");
+            return Ok(Ending::NotFine);
+        };
+        let lost = match Snapshot::take(set, &Default::default()) {
+            Ok(snapshot) => unify::lost(snapshot, &samples, &unified.nodes)?,
             Err(cause) => vec![cause.message],
         };
         if !lost.is_empty() {
-            output::note(&format!("error: one set cannot express this, so none was made:\n  {}", lost.join("\n  ")));
-            output::note("Make the manifests alike in these fields, and import them again.");
-            return Ok(Ending::NotFine);
+            return Ok(cannot_express(lost));
         }
 
         if samples.len() == 1 {
@@ -76,14 +109,8 @@ impl Import {
                 "note: one pod cannot show what differs by node. Check the template for that node's name and address, and check nodeSelector.",
             );
         }
-        if let Some(file) =
-            samples.iter().filter_map(|sample| sample.file.as_ref()).find(|file| **file != format!("{name}.yaml"))
-        {
-            output::note(&format!(
-                "note: if the file on the nodes is called {file} and not {name}.yaml, set spec.manifestPath."
-            ));
-        }
-        let commands: Vec<_> = nodes.iter().filter_map(|node| annotate(node, &options.connection.flags())).collect();
+        let commands: Vec<_> =
+            unified.nodes.iter().filter_map(|node| annotate(node, &options.connection.flags())).collect();
         if !commands.is_empty() {
             output::note(&format!("The set needs these annotations on its nodes:\n{}", commands.join("\n")));
         }
@@ -93,9 +120,76 @@ impl Import {
                 &commands.iter().fold("# Run these first:\n".into(), |text, command| format!("{text}#   {command}\n")),
             )?;
         }
-        let object = json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "StaticPodSet", "metadata": {"name": name}, "spec": spec});
         format.print(&object).map(|()| Ending::Fine)
     }
+
+    fn node_selector(&self, samples: &[Sample], is_control_plane: bool) -> Value {
+        if !self.selector.is_empty() {
+            return json!({"matchLabels": Value::from_iter(self.selector.clone())});
+        }
+        if is_control_plane || samples.iter().any(|sample| sample.node.name.is_empty()) {
+            return json!({"matchLabels": {CONTROL_PLANE: ""}});
+        }
+        let host = |Sample { node, .. }: &Sample| node.labels.get(HOSTNAME).unwrap_or(&node.name).clone();
+        json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": samples.iter().map(host).collect::<Vec<_>>()}]})
+    }
+
+    /// `None` for the default.
+    fn path_on_the_nodes(&self, name: &str, samples: &[Sample]) -> Result<Option<String>> {
+        let usual = names::usual_manifest_path(name);
+        let told: BTreeSet<_> = samples.iter().filter_map(|sample| sample.manifest_path.as_deref()).collect();
+        let path = match (&self.manifest_path, &Vec::from_iter(told)[..]) {
+            (Some(path), _) => path.as_str(),
+            (None, [one, other, ..]) => {
+                return refuse(format!(
+                    "a set has one path on all nodes, and these files tell of {one} and {other}; pass --manifest-path"
+                ));
+            }
+            (None, told) => {
+                let path = told.first().copied().unwrap_or(&usual);
+                output::note(&format!(
+                    "note: taking {path} for the manifest on the nodes. A set cannot change that later, so pass --manifest-path if it is wrong."
+                ));
+                path
+            }
+        };
+        Ok((path != usual).then(|| path.into()))
+    }
+}
+
+fn policies(name: &str, pod: &Value) -> Value {
+    let program = Program::of(&pod["spec"]).or(Program::named(name));
+    let is_of_the_control_plane =
+        pod["metadata"]["labels"]["tier"] == "control-plane" || program.is_some_and(|it| it != Program::Balancer);
+    // An empty node has neither the certificates nor a member's data, and etcd would found a new cluster there.
+    let mut spec = json!({"existingManifest": if is_of_the_control_plane { "Require" } else { "Adopt" }});
+    if is_of_the_control_plane {
+        spec["strategy"]["group"] = json!("control-plane");
+    }
+    if lint::is_on_the_api_path(name, &pod["spec"]) {
+        spec["strategy"]["localFallback"] = json!(true);
+    }
+    spec
+}
+
+/// In the terms of the manifest that the template came from.
+fn about_the_pod(Finding { severity, message, .. }: &Finding, sample: &Sample) -> String {
+    let word = format!("{severity:?}").to_lowercase();
+    if message.starts_with("spec.manifestPath") {
+        return format!("{word}: {message}; pass --manifest-path");
+    }
+    let message = message.strip_prefix("spec.template.").unwrap_or(message).to_owned();
+    match sample.document.as_ref().map(|document| document.finding(*severity, message.clone())) {
+        Some(finding) => format!("{word}: {}: {}", finding.place(), finding.message),
+        None => format!("{word}: {message}"),
+    }
+}
+
+fn cannot_express(fields: impl IntoIterator<Item = String>) -> Ending {
+    let fields: Vec<_> = fields.into_iter().take(MOST_LINES).collect();
+    output::note(&format!("error: one set cannot express this, so none was made:\n  {}", fields.join("\n  ")));
+    output::note("Only text can differ by node. Make copies of the manifests alike in these fields, and import those.");
+    Ending::NotFine
 }
 
 /// A command, and not a Node to apply: `kubectl delete -f` would delete that.

@@ -1,13 +1,12 @@
-//! One static pod as each node has it, without what the kubelet and the API add.
+//! One static pod as each node has it, without what was added to it in the API.
 
-use super::CONTROL_PLANE;
+use super::{CONTROL_PLANE, additions, place::places};
 use crate::{
     api::{DEFAULT_NAMESPACE, names},
     cli::{
         connection::Connection,
         ending::{Result, refuse},
-        input::{self, Severity},
-        output,
+        input::{self, Document, Severity},
     },
     cluster::{client::ask, listing::pods_in, views},
     revision::Facts,
@@ -21,77 +20,77 @@ pub struct Sample {
     /// Its name is empty for a lone file.
     pub node: Facts,
     pub pod: Value,
-    /// The name of the manifest's file, where that is known.
-    pub file: Option<String>,
+    /// As far as its file's path tells.
+    pub manifest_path: Option<String>,
+    pub document: Option<Document>,
+    pub notes: BTreeSet<String>,
+    is_a_mirror: bool,
 }
 
 impl Sample {
     /// An error starts with its field's path.
     fn new(mut pod: Value, node: &str) -> std::result::Result<Self, String> {
+        let is_a_mirror = pod["metadata"]["annotations"][names::MIRROR].is_string();
+        let notes = if is_a_mirror { additions::remove(&mut pod) } else { BTreeSet::new() };
         let mut metadata = pod["metadata"].as_object().cloned().unwrap_or_default();
         let spec = pod["spec"].as_object_mut().ok_or("spec: must be a map")?;
-        let bound = spec.remove("nodeName").and_then(|name| name.as_str().map(String::from));
+        // A kubelet pays no heed to this field in a manifest.
+        let bound = spec.remove("nodeName").filter(|_| is_a_mirror).and_then(|name| name.as_str().map(String::from));
         let mut name =
             metadata.get("name").and_then(Value::as_str).ok_or("metadata.name: must be a string")?.to_owned();
+        if let Some(node) = &bound {
+            name = name.strip_suffix(&format!("-{node}")).unwrap_or(&name).into();
+        }
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
             if annotations.contains_key(names::MARKER) {
                 return Err("metadata.annotations: a set wrote this pod; see `kubectl get sps`".into());
             }
-            if let Some(node) = bound.as_ref().filter(|_| annotations.contains_key(names::MIRROR)) {
-                name = name.strip_suffix(&format!("-{node}")).unwrap_or(&name).into();
-            }
             annotations.retain(|key, _| !key.starts_with("kubernetes.io/config.") && key != names::NUDGE);
         }
         metadata.retain(|key, value| {
-            ["namespace", "labels", "annotations"].contains(&key.as_str()) && !value.is_null() && *value != json!({})
+            let is_unset = value.is_null() || *value == json!({}) || value == "";
+            ["namespace", "labels", "annotations"].contains(&key.as_str()) && !is_unset
         });
         metadata.insert("name".into(), name.into());
         metadata.entry("namespace").or_insert("default".into());
         let ip = pod["status"]["hostIP"].as_str().map(String::from);
-        let node = Facts { name: bound.unwrap_or(node.into()), ip, ..Facts::default() };
-        Ok(Self { node, pod: json!({"metadata": metadata, "spec": pod["spec"]}), file: None })
+        // As the kubelet does with its host's name.
+        let node = Facts { name: bound.unwrap_or(node.trim().to_lowercase()), ip, ..Facts::default() };
+        let pod = json!({"metadata": metadata, "spec": pod["spec"]});
+        Ok(Self { node, pod, manifest_path: None, document: None, notes, is_a_mirror })
     }
 }
 
 pub fn of_files(arguments: &[String]) -> Result<Vec<Sample>> {
-    let named: Vec<_> = arguments
+    let (nodes, paths): (Vec<_>, Vec<_>) = arguments
         .iter()
         .map(|argument| match argument.split_once('=').filter(|_| !Path::new(argument).exists()) {
             Some((node, file)) => (Some(node), Path::new(file)),
             None => (None, Path::new(argument)),
         })
-        .collect();
+        .unzip();
     let mut samples = Vec::new();
-    for (node, path) in &named {
-        // As in node-1/etcd.yaml, or node-1.yaml.
-        let differs =
-            |(index, part): &(usize, _)| named.iter().any(|(_, other)| other.iter().nth(*index) != Some(*part));
-        let stem = |part: &str| {
-            [".yaml", ".yml", ".json"].iter().fold(part, |part, ending| part.trim_end_matches(ending)).to_owned()
-        };
-        let guess =
-            path.iter().enumerate().find(differs).map(|(_, part)| stem(&part.to_string_lossy())).unwrap_or_default();
+    for ((node, path), place) in nodes.into_iter().zip(&paths).zip(places(&paths)) {
         for document in input::read(path)? {
             let fault = |message| document.finding(Severity::Error, message);
             if document.kind() != "Pod" {
-                return Err(fault(format!(
-                    "kind: a static pod's manifest is a Pod, and this is a {}",
-                    document.kind()
-                ))
-                .into());
+                let message = format!("kind: a static pod's manifest is a Pod, and this is a {}", document.kind());
+                return Err(fault(message).into());
             }
-            let mut sample = Sample::new(document.value.clone(), node.unwrap_or(&guess)).map_err(fault)?;
-            if sample.node.ip.is_none() && *path != Path::new("-") {
-                sample.file =
-                    path.file_name().map(|name| name.to_string_lossy().into_owned()).filter(|name| stem(name) != guess);
-            }
-            if node.is_none() && !guess.is_empty() && sample.node.name == guess {
-                output::note(&format!(
-                    "note: taking {} for the node {guess}; write NODE=FILE if that is wrong.",
-                    path.display()
+            let mut sample = Sample::new(document.value.clone(), node.unwrap_or(&place.node)).map_err(fault)?;
+            let (name, path) = (&sample.node.name, path.display());
+            if !name.is_empty() && !name.split('.').all(names::is_dns_label) {
+                return refuse(format!(
+                    "no node can be called {name}; write NODE={path}, with the name that `kubectl get nodes` shows"
                 ));
             }
-            samples.push(sample);
+            if node.is_none() && !name.is_empty() && !sample.is_a_mirror {
+                sample
+                    .notes
+                    .insert(format!("note: taking {path} for the node {name}; write NODE=FILE if that is wrong."));
+            }
+            sample.manifest_path = place.manifest_path.clone().filter(|_| !sample.is_a_mirror);
+            samples.push(Sample { document: Some(document), ..sample });
         }
     }
     let pods: BTreeSet<_> =

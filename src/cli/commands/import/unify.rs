@@ -1,31 +1,54 @@
 //! Finds one template for the pods of several nodes, and proves it by rendering it for each.
 
-use super::samples::Sample;
+use super::{
+    flags,
+    samples::Sample,
+    secrecy::looks_secret,
+    words::{self, are_alike},
+};
 use crate::{
     api::{Cause, names},
     cli::changes::differing_fields,
-    revision::{DigestKey, Facts, Revision, Snapshot, literally},
+    conditions::some_of,
+    revision::{DigestKey, Facts, Revision, Snapshot, literally, names_a_secret},
 };
 use serde_json::{Value, json};
 use std::{collections::BTreeSet, net::IpAddr};
 
-/// Text is cut only at these, so that a value is a whole word.
-const DELIMITERS: [char; 5] = ['=', '/', ':', ',', ' '];
+/// A Node's annotations hold 256 KiB in all.
+const MOST_ANNOTATIONS: usize = 60;
+
+pub struct Unified {
+    /// What cannot be expressed is as on the first node.
+    pub template: Value,
+    /// With the annotations that the template needs.
+    pub nodes: Vec<Facts>,
+    /// Each starts with its field's path.
+    pub obstacles: BTreeSet<String>,
+}
 
 struct Unifier<'a> {
     set: &'a str,
     nodes: Vec<Facts>,
     /// The keys of the annotations made so far.
     keys: Vec<String>,
+    obstacles: BTreeSet<String>,
 }
 
-/// The template, and the nodes with the annotations that it needs. What cannot be expressed is as on the first node.
-pub fn unify(set: &str, samples: &[Sample]) -> (Value, Vec<Facts>) {
-    let mut unifier =
-        Unifier { set, nodes: samples.iter().map(|sample| sample.node.clone()).collect(), keys: Vec::new() };
-    let mut template = unifier.merge("", &samples.iter().map(|sample| &sample.pod).collect::<Vec<_>>());
+#[derive(Clone, Copy)]
+struct Field<'a> {
+    path: &'a str,
+    /// Its own name, or that of its flag or variable.
+    name: &'a str,
+}
+
+pub fn unify(set: &str, samples: &[Sample]) -> Unified {
+    let nodes = samples.iter().map(|sample| sample.node.clone()).collect();
+    let mut unifier = Unifier { set, nodes, keys: Vec::new(), obstacles: BTreeSet::new() };
+    let pods: Vec<_> = samples.iter().map(|sample| &sample.pod).collect();
+    let mut template = unifier.merge(Field { path: "", name: "" }, &pods);
     template["metadata"].as_object_mut().map(|metadata| metadata.remove("name"));
-    (template, unifier.nodes)
+    Unified { template, nodes: unifier.nodes, obstacles: unifier.obstacles }
 }
 
 /// Each field that a node would not get as it has it now.
@@ -53,105 +76,169 @@ fn all<'a, T>(values: &[&'a Value], as_kind: impl Fn(&'a Value) -> Option<T>) ->
     values.iter().copied().map(as_kind).collect()
 }
 
-fn are_alike<T: PartialEq>(items: &[T]) -> bool {
-    items.windows(2).all(|pair| pair[0] == pair[1])
-}
-
 impl Unifier<'_> {
-    /// `values` has one for each node. `hint` names an annotation, if one is needed.
-    fn merge(&mut self, hint: &str, values: &[&Value]) -> Value {
+    /// `values` has one for each node.
+    fn merge(&mut self, field: Field, values: &[&Value]) -> Value {
         let words = |value| Value::as_array(value)?.iter().map(Value::as_str).collect::<Option<Vec<_>>>();
         if let Some(texts) = all(values, Value::as_str) {
-            self.text(hint, &texts).into()
-        } else if let Some(lists) = all(values, words).filter(|_| ["command", "args"].contains(&hint)) {
-            self.arguments(&lists).into()
+            self.text(field, &texts).into()
+        } else if let Some(lists) = all(values, words).filter(|_| ["command", "args"].contains(&field.name)) {
+            self.arguments(field, &lists).into()
         } else if let Some(maps) = all(values, Value::as_object) {
-            let keys: BTreeSet<_> = maps.iter().take(1).flat_map(|map| map.keys()).collect();
-            let named = values[0]["name"].as_str();
-            let field = |key: &String| {
-                let hint = named.filter(|_| key == "value").unwrap_or(key);
-                (key.clone(), self.merge(hint, &values.iter().map(|value| &value[key]).collect::<Vec<_>>()))
+            let mut below = |key: &String| {
+                let path = format!("{}{}{key}", field.path, if field.path.is_empty() { "" } else { "." });
+                let name = match key.as_str() {
+                    "value" => values[0]["name"].as_str().unwrap_or(key),
+                    // A taint's or a label's.
+                    "key" => "",
+                    _ => key,
+                };
+                self.merge(Field { path: &path, name }, &values.iter().map(|value| &value[key]).collect::<Vec<_>>())
             };
-            keys.into_iter().map(field).collect()
+            maps[0].keys().map(|key| (key.clone(), below(key))).collect()
         } else if let Some(lists) = all(values, Value::as_array) {
-            let item = |index| self.merge(hint, &values.iter().map(|value| &value[index]).collect::<Vec<_>>());
-            (0..lists.first().map_or(0, |list| list.len())).map(item).collect()
+            let values = if self.have_the_same_names(field, &lists) { values } else { &values[..1] };
+            let item = |index| {
+                let path = format!("{}[{index}]", field.path);
+                self.merge(
+                    Field { path: &path, ..field },
+                    &values.iter().map(|value| &value[index]).collect::<Vec<_>>(),
+                )
+            };
+            (0..lists[0].len()).map(item).collect()
         } else {
-            values.first().map_or(Value::Null, |first| (*first).clone())
+            values[0].clone()
         }
     }
 
-    /// Lines the lists up by their flags' names. A flag that only some nodes have becomes an optional value.
-    fn arguments(&mut self, lists: &[Vec<&str>]) -> Vec<String> {
-        let mut keyed: Vec<_> = lists.iter().map(|list| keyed(list)).collect();
-        let mut order = Vec::new();
-        for list in &keyed {
-            let mut next = 0;
-            for (key, _) in list {
-                let known = order.iter().position(|known| known == key);
-                order.splice(next..next, known.is_none().then_some(*key));
-                next = known.unwrap_or(next) + 1;
-            }
+    fn object(&mut self, Field { path, .. }: Field, why: &str) {
+        self.obstacles.insert(format!("{path}: {why}"));
+    }
+
+    fn have_the_same_names(&mut self, field: Field, lists: &[&Vec<Value>]) -> bool {
+        let names: Vec<Vec<_>> =
+            lists.iter().map(|list| list.iter().filter_map(|it| it["name"].as_str()).collect()).collect();
+        if are_alike(&names) {
+            return true;
         }
-        // Flags in different orders can only be matched by their places.
-        let in_order = |list: &Vec<_>| list.is_sorted_by_key(|(key, _)| order.iter().position(|known| known == key));
-        if !keyed.iter().all(in_order) {
-            keyed = lists
-                .iter()
-                .map(|list| list.iter().enumerate().map(|(place, word)| (("", place), *word)).collect())
-                .collect();
-            order = (0..lists.iter().map(Vec::len).max().unwrap_or(0)).map(|place| ("", place)).collect();
+        let sets: Vec<BTreeSet<_>> = names.iter().map(|names| names.iter().copied().collect()).collect();
+        let rare = sets.iter().flatten().copied().filter(|name| !sets.iter().all(|set| set.contains(name)));
+        match &Vec::from_iter(rare.collect::<BTreeSet<_>>())[..] {
+            [] => self.object(field, "the order differs, and may matter"),
+            rare => self.object(field, &format!("only some nodes have {}", some_of(rare))),
         }
-        let argument = |key: (&str, usize)| {
-            let column: Vec<_> =
-                keyed.iter().map(|list| list.iter().find(|(each, _)| *each == key).map(|(_, word)| *word)).collect();
-            match column.iter().copied().collect::<Option<Vec<_>>>() {
-                Some(texts) => self.text(key.0, &texts),
-                None => format!("$(node.annotations['{}']?)", self.annotation(key.0, &column)),
-            }
+        false
+    }
+
+    /// A flag that only some nodes have becomes an optional value.
+    fn arguments(&mut self, field: Field, lists: &[Vec<&str>]) -> Vec<String> {
+        let sorted = |list: &Vec<&str>| {
+            let mut words: Vec<_> = list.iter().copied().map(String::from).collect();
+            words.sort_unstable();
+            words
         };
-        order.into_iter().map(argument).collect()
-    }
-
-    fn text(&mut self, hint: &str, texts: &[&str]) -> String {
-        let general: Vec<_> = match are_alike(texts) {
-            true => texts.iter().map(|text| literally(text)).collect(),
-            false => texts.iter().zip(&self.nodes).map(|(text, node)| with_known_values(text, node)).collect(),
+        let is_shuffled = !are_alike(lists) && are_alike(lists.iter().map(sorted));
+        let Some(columns) = flags::columns(lists).filter(|_| !is_shuffled) else {
+            self.object(field, "the order differs, and may matter");
+            return lists[0].iter().map(|word| literally(word)).collect();
         };
-        if are_alike(&general) {
-            return general.into_iter().next().unwrap_or_default();
-        }
-        let (start, end) = differing_part(texts);
-        let column: Vec<_> = texts.iter().map(|text| Some(&text[start..text.len() - end])).collect();
-        let is_address = column.iter().flatten().all(|value| value.parse::<IpAddr>().is_ok());
-        let key = self.annotation(if is_address { "address" } else { hint }, &column);
-        let (before, after) = (&texts[0][..start], &texts[0][texts[0].len() - end..]);
-        format!("{}$(node.annotations['{key}']){}", literally(before), literally(after))
+        let argument = |(name, column): flags::Column| {
+            let field = Field { name, ..field };
+            if let Some(texts) = column.iter().copied().collect::<Option<Vec<_>>>() {
+                return self.text(field, &texts);
+            }
+            // A word with no value is its own name, which must then stay off the screen.
+            let name_of = |word: &str| if word == name { "" } else { name };
+            let secret = column.iter().flatten().find(|word| looks_secret(name_of(word), word, 0..word.len()));
+            let field = secret.map_or(field, |word| Field { name: name_of(word), ..field });
+            self.reference(field, &column, secret.is_some(), "?")
+        };
+        columns.into_iter().map(argument).collect()
     }
 
-    /// The key of an annotation with these values, which is made if there is none.
-    fn annotation(&mut self, hint: &str, column: &[Option<&str>]) -> String {
+    fn text(&mut self, field: Field, texts: &[&str]) -> String {
+        if let Some(text) = self.with_no_annotation(texts) {
+            return text;
+        }
+        let lines: Vec<Vec<_>> = texts.iter().map(|text| text.split('\n').collect()).collect();
+        if !are_alike(lines.iter().map(Vec::len)) {
+            self.object(field, "the number of lines differs, and a node's value is part of one line");
+            return literally(texts[0]);
+        }
+        let line = |index: usize| {
+            // In a script, a flag's value may be on the next line.
+            let continued = index.checked_sub(1).and_then(|above| lines[0][above].strip_suffix('\\'));
+            let flag = continued
+                .and_then(|above| above.split_whitespace().last())
+                .filter(|word| word.starts_with('-') && !word.contains('='));
+            self.line(
+                Field { name: flag.unwrap_or(field.name), ..field },
+                &lines.iter().map(|lines| lines[index]).collect::<Vec<_>>(),
+            )
+        };
+        (0..lines[0].len()).map(line).collect::<Vec<_>>().join("\n")
+    }
+
+    fn line(&mut self, field: Field, lines: &[&str]) -> String {
+        if let Some(line) = self.with_no_annotation(lines) {
+            return line;
+        }
+        let (mut line, mut done) = (String::new(), 0);
+        for places in words::differences(lines).into_iter().take(MOST_ANNOTATIONS * 4) {
+            let parts: Vec<_> = lines.iter().zip(&places).map(|(line, at)| &line[at.clone()]).collect();
+            line += &literally(&lines[0][done..places[0].start]);
+            line += &self.with_no_annotation(&parts).unwrap_or_else(|| {
+                let is_secret = lines.iter().zip(&places).any(|(line, at)| looks_secret(field.name, line, at.clone()));
+                self.reference(field, &parts.iter().copied().map(Some).collect::<Vec<_>>(), is_secret, "")
+            });
+            done = places[0].end;
+        }
+        line + &literally(&lines[0][done..])
+    }
+
+    /// If the texts are alike, or differ only in what the Nodes say of themselves.
+    fn with_no_annotation(&self, texts: &[&str]) -> Option<String> {
+        if are_alike(texts) {
+            return Some(literally(texts[0]));
+        }
+        let mut general: Vec<_> =
+            texts.iter().zip(&self.nodes).map(|(text, node)| with_known_values(text, node)).collect();
+        are_alike(&general).then(|| general.swap_remove(0))
+    }
+
+    /// To an annotation with these values, which is made if there is none.
+    fn reference(&mut self, field: Field, column: &[Option<&str>], is_secret: bool, optional: &str) -> String {
         let holds = |key: &&String| {
             self.nodes.iter().map(|node| node.annotations.get(*key).map(String::as_str)).eq(column.iter().copied())
         };
-        if let Some(key) = self.keys.iter().find(holds) {
-            return key.clone();
-        }
-        let words = hint
-            .rsplit('/')
-            .next()
-            .unwrap_or(hint)
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .filter(|word| !word.is_empty());
-        let name: String = words.collect::<Vec<_>>().join("-").to_lowercase().chars().take(50).collect();
-        let mut key = format!(
-            "{}.staticpod.dev/{}",
-            self.set,
-            if name.is_empty() { "value" } else { name.trim_end_matches('-') }
-        );
-        if self.keys.contains(&key) {
-            key = format!("{key}-{}", self.keys.len() + 1);
-        }
+        let key = match self.keys.iter().find(holds) {
+            _ if is_secret => Err(format!(
+                "{} differs by node and looks secret, and every kubelet could read it on a Node. Take it out of these files, and mount it from a Secret with a key for each node; if it is no secret, put an annotation of your own in its place afterwards",
+                if field.name.is_empty() { "a word" } else { field.name }
+            )),
+            Some(key) => Ok(key.clone()),
+            None if self.keys.len() == MOST_ANNOTATIONS => {
+                Err(format!("more than {MOST_ANNOTATIONS} values differ by node"))
+            }
+            None => Ok(self.annotate(field.name, column)),
+        };
+        let key = key.unwrap_or_else(|why| {
+            self.object(field, &why);
+            "none".into()
+        });
+        format!("$(node.annotations['{key}']{optional})")
+    }
+
+    fn annotate(&mut self, name: &str, column: &[Option<&str>]) -> String {
+        let is_address = column.iter().flatten().all(|value| value.parse::<IpAddr>().is_ok());
+        let name = if is_address { "address" } else { name.rsplit('/').next().unwrap_or(name) };
+        let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let name: String = words.join("-").to_lowercase().chars().take(50).collect();
+        // What has come this far is no secret, and should not be warned of as one.
+        let name = if name.len() < 2 || names_a_secret(&name) { "value" } else { name.trim_end_matches('-') };
+        let plain = format!("{}.staticpod.dev/{name}", self.set);
+        let mut choices = [plain.clone()].into_iter().chain((2..).map(|number| format!("{plain}-{number}")));
+        let key = choices.find(|key| !self.keys.contains(key)).unwrap_or_default();
         for (node, value) in self.nodes.iter_mut().zip(column) {
             node.annotations.extend(value.map(|value| (key.clone(), value.into())));
         }
@@ -160,45 +247,22 @@ impl Unifier<'_> {
     }
 }
 
-/// Each word with its flag's name, which is empty if it is no flag, and the count of that name so far.
-fn keyed<'a>(list: &[&'a str]) -> Vec<((&'a str, usize), &'a str)> {
-    let flag = |word: &'a str| word.split('=').next().filter(|name| name.starts_with('-')).unwrap_or_default();
-    let earlier = |index: usize| list[..index].iter().filter(|word| flag(word) == flag(list[index])).count();
-    list.iter().enumerate().map(|(index, word)| ((flag(word), earlier(index)), *word)).collect()
-}
-
 fn with_known_values(text: &str, node: &Facts) -> String {
     let mut text = literally(text);
     // Before a port, an IPv6 address would need its brackets.
     for (name, port) in [("host", true), ("ip", false), ("name", false)] {
         let Some(value) = node.value(name).filter(|value| !value.is_empty()) else { continue };
-        let starts: Vec<_> = text.match_indices(&value).map(|(start, _)| start).collect();
-        for start in starts.into_iter().rev() {
+        let (mut replaced, mut done) = (String::new(), 0);
+        for (start, _) in text.match_indices(&value) {
             let (before, after) = (&text[..start], &text[start + value.len()..]);
             let apart = !before.ends_with(|c: char| c.is_alphanumeric() || "$.(".contains(c))
                 && !after.starts_with(char::is_alphanumeric);
             if apart && (!port || after.starts_with(':')) {
-                text = format!("{before}$(node.{name}){after}");
+                replaced.extend([&text[done..start], "$(node.", name, ")"]);
+                done = start + value.len();
             }
         }
+        text = replaced + &text[done..];
     }
     text
-}
-
-/// The lengths of what all the texts start and end with: around one word if only that differs, or else a flag's name.
-fn differing_part(texts: &[&str]) -> (usize, usize) {
-    let words: Vec<Vec<_>> = texts.iter().map(|text| text.split(DELIMITERS).collect()).collect();
-    let differs = |index: &usize| words.iter().any(|each| each.get(*index) != words[0].get(*index));
-    if let Some(index) = (0..words[0].len()).find(differs) {
-        let start = words[0][..index].iter().map(|word| word.len() + 1).sum();
-        let around = |(text, words): (&&str, &Vec<&str>)| {
-            Some((text.get(..start)?.to_owned(), text.get(start + words.get(index)?.len()..)?.to_owned()))
-        };
-        let around: Vec<_> = texts.iter().zip(&words).map(around).collect();
-        if let (true, Some((_, after))) = (are_alike(&around), &around[0]) {
-            return (start, after.len());
-        }
-    }
-    let flags: Vec<_> = texts.iter().map(|text| text.split_once('=').map(|(flag, _)| flag)).collect();
-    (flags[0].filter(|_| are_alike(&flags)).map_or(0, |flag| flag.len() + 1), 0)
 }

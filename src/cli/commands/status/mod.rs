@@ -1,10 +1,16 @@
-//! `status`: this file follows a set, `view` says what its status means, and `screen` shows that.
+//! `status`: this file follows a set, `advice` and `view` say what its status means, and `screen` shows that.
 
+mod advice;
+mod remedy;
 mod screen;
 mod view;
 
+#[cfg(test)]
+pub use advice::{Advice, advice};
+pub use remedy::Remedy;
+
 use crate::{
-    api::{ClusterOperator, ConditionType, Input, Reason, StaticPodSet, Time},
+    api::{ClusterOperator, ConditionType, Home, Input, STATUS_IS_REFUSED, StaticPodSet, Time},
     cli::{
         connection::duration,
         ending::{Ending, Result},
@@ -20,7 +26,7 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
     Api, ResourceExt,
-    api::{WatchEvent, WatchParams},
+    api::{DynamicObject, WatchEvent, WatchParams},
 };
 use screen::Screen;
 use std::{pin::pin, time::Duration};
@@ -97,10 +103,14 @@ async fn follow(remote: &Remote, name: &str, watch: bool, screen: &mut Screen) -
 
 /// A set whose status is refused cannot say so itself, but its ClusterOperator can.
 async fn refused_status(remote: &Remote, set: &StaticPodSet) -> Option<String> {
-    let operator = ask(Api::<ClusterOperator>::all(remote.client.clone()).get(set.name())).await.ok()?;
-    let degraded = operator.status?.conditions.into_iter().find(|it| it.kind == "Degraded")?;
-    let is_told = set.known().refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::WriteRefused);
-    (degraded.reason == Reason::WriteRefused.to_string() && !is_told).then_some(degraded.message)
+    for home in Home::ALL {
+        let api = Api::<DynamicObject>::all_with(remote.client.clone(), &home.resource());
+        if let Ok(operator) = ask(api.get(set.name())).await {
+            let conditions = operator.try_parse::<ClusterOperator>().ok()?.status?.conditions;
+            return conditions.into_iter().map(|it| it.message).find(|message| message.starts_with(STATUS_IS_REFUSED));
+        }
+    }
+    None
 }
 
 fn is_refusal(error: &client::Error) -> bool {

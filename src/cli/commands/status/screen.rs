@@ -1,6 +1,6 @@
 //! Shows views: as a live table on a terminal, and elsewhere as a line for each change.
 
-use super::view::{Row, State, View, Wait};
+use super::view::{Afterwards, Row, State, View, Wait};
 use crate::{
     api::{NodeState, Time},
     cli::{
@@ -90,20 +90,19 @@ fn revisions(row: &Row) -> String {
         .map_or(current.clone(), |target| format!("{current} -> {target}"))
 }
 
-fn clock(time: Time) -> String {
-    String::from(time).chars().skip(11).take(8).collect()
-}
-
 fn wait(wait: &Wait, now: Option<Time>) -> Vec<Line> {
     let text = wait.node.as_ref().map_or(wait.what.clone(), |node| format!("{node}: {}", wait.what));
     let mut lines = output::paragraph(Tone::Plain, &text);
     if let Some((until, then)) = wait.until.zip(wait.then) {
         let left = now.map(|now| format!(" ({} left)", output::span(now, until))).unwrap_or_default();
-        lines.push(Line::new(Tone::Plain, &format!("  Until {} UTC{left}; then {then}.", clock(until))));
+        lines.push(Line::new(Tone::Plain, &format!("  Until {} UTC{left}; then {then}.", until.clock())));
     }
     lines.extend((!wait.commands.is_empty()).then(|| Line::new(Tone::Plain, "  To get past it:")));
     lines.extend(wait.commands.iter().map(|command| output::command(command)));
     lines.extend(wait.caution.map(|caution| Line::new(Tone::Wary, &format!("  {caution}"))));
+    if let Some(Afterwards { condition, command }) = &wait.afterwards {
+        lines.extend([Line::new(Tone::Plain, &format!("  {condition}:")), output::command(command)]);
+    }
     lines
 }
 
@@ -111,7 +110,7 @@ fn remarks(view: &View, now: Option<Time>) -> Vec<Vec<Line>> {
     let (of_nodes, of_set): (Vec<_>, Vec<_>) = view.waits.iter().partition(|wait| wait.node.is_some());
     let waits = of_nodes.into_iter().take(MOST_WAITS).chain(of_set).map(|each| wait(each, now));
     let probation = view.probation_ends.filter(|end| view.state == State::Ready && *end > Time::now());
-    let probation = probation.map(|end| format!("The revision is on probation until {} UTC.", clock(end)));
+    let probation = probation.map(|end| format!("The revision is on probation until {} UTC.", end.clock()));
     waits
         .chain(probation.map(|text| output::paragraph(Tone::Plain, &text)))
         .chain(view.warnings.iter().map(|warning| output::paragraph(Tone::Wary, &format!("Warning: {warning}"))))

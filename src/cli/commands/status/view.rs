@@ -1,13 +1,10 @@
-//! What a set's status means: whether its rollout has ended, what it waits for, and what to type.
+//! A set as `status` shows it: whether its rollout has ended, and its advice in words.
 
-use crate::{
-    api::{
-        self, Change, ConditionType, NodeState, NodeStatus, Problem, Reason, StaticPodSet, Status, Step, Time, Trial,
-        names, seconds,
-    },
-    cli::commands::undo::unpin,
-    conditions,
+use super::{
+    advice::{Advice, advice},
+    remedy::Remedy,
 };
+use crate::api::{ConditionType, NodeState, NodeStatus, Reason, StaticPodSet, Time, names};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -50,45 +47,50 @@ pub struct Wait {
     pub until: Option<Time>,
     /// What happens at that time.
     pub then: Option<&'static str>,
-    /// Each would get past it.
+    /// Each would get past it, and is safe now.
     pub commands: Vec<String>,
     pub caution: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub afterwards: Option<Afterwards>,
+}
+
+/// A command that is safe only under a condition.
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Afterwards {
+    pub condition: &'static str,
+    pub command: String,
 }
 
 impl Wait {
-    fn new(what: impl Into<String>, commands: impl IntoIterator<Item = String>) -> Self {
-        Self { what: what.into(), commands: commands.into_iter().collect(), ..Self::default() }
+    fn of(Advice { node, what, deadline, now, later }: Advice, set: &str, flags: &str) -> Self {
+        let skips = now.iter().any(|remedy| matches!(remedy, Remedy::Skip(_)));
+        Self {
+            node,
+            what,
+            until: deadline.map(|(until, _)| until),
+            then: deadline.map(|(_, then)| then),
+            commands: now.iter().map(|remedy| remedy.command(set, flags)).collect(),
+            caution: skips.then_some("A skip lets one more node go down."),
+            afterwards: later.map(|(condition, remedy)| Afterwards { condition, command: remedy.command(set, flags) }),
+        }
     }
 
-    fn until(self, time: Time, then: &'static str) -> Self {
-        Self { until: Some(time.whole_seconds()), then: Some(then), ..self }
-    }
-
-    fn for_the_api(refusal: &str) -> Self {
-        Self::new(format!("{refusal}. Lift that, and the operator goes on by itself."), [])
+    fn new(what: impl Into<String>) -> Self {
+        Self { what: what.into(), ..Self::default() }
     }
 
     fn for_the_operator(what: &str) -> Self {
-        Self::new(
-            format!(
-                "Waiting for the operator to take up {what}. If this lasts, look at its pods in the namespace {}.",
-                names::OPERATOR
-            ),
-            [],
-        )
+        Self::new(format!(
+            "Waiting for the operator to take up {what}. If this lasts, look at its pods in the namespace {}.",
+            names::OPERATOR
+        ))
     }
-}
-
-struct Reading<'a> {
-    set: &'a StaticPodSet,
-    status: &'a Status,
-    flags: &'a str,
 }
 
 impl View {
     pub fn of(set: &StaticPodSet, flags: &str) -> Self {
         let status = set.known();
-        let reading = Reading { set, status, flags };
+        let reason = status.condition(ConditionType::Ready).map_or(Reason::NodesPending, |ready| ready.reason);
         let row = |node: &NodeStatus| Row {
             name: node.name.clone(),
             state: NodeState::of(node, &set.spec, status),
@@ -102,22 +104,16 @@ impl View {
             State::Underway
         } else if status.is(ConditionType::Ready) {
             State::Ready
-        } else if status.is(ConditionType::Degraded) || reading.reason() == Reason::NoNodesSelected {
+        } else if status.is(ConditionType::Degraded) || reason == Reason::NoNodesSelected {
             State::Degraded
-        } else if set.spec.paused || matches!(reading.reason(), Reason::Canary | Reason::NodesSkipped) {
+        } else if set.spec.paused || matches!(reason, Reason::Canary | Reason::NodesSkipped) {
             State::Held
         } else {
             State::Underway
         };
-        let mut urgent_first: Vec<_> = status.nodes.iter().zip(&nodes).collect();
-        urgent_first.sort_by_key(|(_, row)| row.state);
-        let of_nodes = urgent_first.into_iter().flat_map(|(node, row)| reading.of_node(node, row.state));
-        let pin = set.spec.pinned_revision.as_ref().map(|name| {
-            Wait::new(format!("The set is pinned to {name}, so its template has no effect"), [unpin(set.name(), flags)])
-        });
         let waits = match unread {
             true => vec![Wait::for_the_operator("the last change")],
-            false => of_nodes.chain(reading.of_set()).chain(pin).collect(),
+            false => advice(set, Time::now()).into_iter().map(|advice| Wait::of(advice, set.name(), flags)).collect(),
         };
         Self {
             set: set.name().into(),
@@ -138,184 +134,15 @@ impl View {
     }
 
     pub fn status_is_refused(&mut self, why: &str) {
-        (self.state, self.waits) = (State::Degraded, vec![Wait::for_the_api(why)]);
+        (self.state, self.waits) = (State::Degraded, vec![Wait::new(Advice::for_the_api(why).what)]);
     }
 
     pub fn out_of_date(&self) -> Self {
         Self {
             waits: vec![Wait::new(
                 "Waiting for the API, which does not answer. The rollout does not need this command",
-                [],
             )],
             ..self.clone()
         }
-    }
-}
-
-impl Reading<'_> {
-    fn command(&self, verb: &str, rest: &str) -> String {
-        format!("kubectl staticpod {verb} {}{rest}{}", self.set.name(), self.flags)
-    }
-
-    fn reason(&self) -> Reason {
-        self.status.condition(ConditionType::Ready).map_or(Reason::NodesPending, |ready| ready.reason)
-    }
-
-    /// Only where there is something to go back to.
-    fn undo(&self) -> Option<String> {
-        self.status
-            .stable_revision
-            .filter(|stable| Some(*stable) != self.status.latest_revision)
-            .map(|_| self.command("undo", ""))
-    }
-
-    fn of_set(&self) -> Vec<Wait> {
-        let (name, flags, spec) = (self.set.name(), self.flags, &self.set.spec);
-        let refused_write = self.status.condition(ConditionType::Ready);
-        let refused_write =
-            refused_write.filter(|ready| ready.reason == Reason::WriteRefused && self.status.refusal.is_none());
-        let live_failure = self.status.live.as_ref().and_then(|live| live.failure.as_ref());
-        let hold = match self.reason() {
-            _ if spec.paused => Some(Wait::new("The set is paused", [self.command("resume", "")])),
-            Reason::Canary => Some(Wait::new(
-                "The canary nodes have the revision, and spec.strategy.maxUpdatedNodes holds the rest",
-                [format!(r#"kubectl patch sps {name} --type merge -p '{{"spec":{{"strategy":{{"maxUpdatedNodes":null}}}}}}'{flags}"#)].into_iter().chain(self.undo()),
-            )),
-            Reason::NoNodesSelected => Some(Wait::new("spec.nodeSelector matches no node", [format!("kubectl edit sps {name}{flags}")])),
-            _ => None,
-        };
-        let waits = [
-            self.set
-                .metadata
-                .deletion_timestamp
-                .as_ref()
-                .map(|_| Wait::new("The set is being deleted, once its pods are removed", [])),
-            self.status.refusal.as_ref().map(|why| match why.reason {
-                Reason::WriteRefused => Wait::for_the_api(&why.message),
-                _ => Wait::new(format!("The spec is refused: {why}"), [format!("kubectl edit sps {name}{flags}")]),
-            }),
-            refused_write.map(|ready| Wait::for_the_api(&ready.message)),
-            live_failure.map(|cause| Wait::new(&cause.message, [self.command("retry", "")])),
-            self.status.waits_for_its_group().map(|wait| Wait::new(conditions::group_wait(wait), [])),
-            hold,
-        ];
-        waits.into_iter().flatten().collect()
-    }
-
-    fn of_node(&self, node: &NodeStatus, state: NodeState) -> Vec<Wait> {
-        let failure = node.failure.as_ref().filter(|failure| !failure.cause.message.is_empty()).map(|failure| {
-            let commands = self.undo().into_iter().chain([self.command("retry", "")]);
-            let wait = Wait::new(format!("revision {} failed: {}", failure.revision, failure.cause), commands);
-            let is_due = self.set.spec.paused || failure.retry_at <= Time::now();
-            if is_due { wait } else { wait.until(failure.retry_at, "it is tried again") }
-        });
-        let waits = match (&node.problem, node.state.change()) {
-            _ if state == NodeState::Skipped => {
-                [None, Some(Wait::new("it is skipped", [self.command("unskip", &format!(" {}", node.name))]))]
-            }
-            (Some(problem), None)
-                if problem.cause.reason == Reason::PodNotReady && node.state.probation().is_some() =>
-            {
-                [failure, Some(self.of_probation(&node.name, problem))]
-            }
-            (Some(problem), _) => [failure, Some(self.of_problem(&node.name, problem))],
-            (None, Some(change)) if state.is_work() => [failure, Some(self.of_change(change, state))],
-            _ if state == NodeState::Pulling => {
-                [failure, Some(Wait::new("pulling the new images, while the old pod runs on", self.undo()))]
-            }
-            _ => [failure, None],
-        };
-        waits.into_iter().flatten().map(|wait| Wait { node: Some(node.name.clone()), ..wait }).collect()
-    }
-
-    /// It never suggests a skip: the node is likely down, and the next would go with it.
-    fn of_change(&self, change: &Change, state: NodeState) -> Wait {
-        let going_back = state == NodeState::RollingBack;
-        let undo = self.undo().filter(|_| !going_back);
-        let (patience, proof) = (seconds(self.set.spec.node_timeout_seconds), self.set.spec.min_ready_seconds);
-        match &change.step {
-            Step::Install(api::Installer { job: api::Job { launched: Some(launched), .. }, .. }) => {
-                Wait::new("waiting for its installer", undo).until(*launched + patience, "a new one is made")
-            }
-            Step::Install(_) | Step::Verified => Wait::new("waiting for its installer", undo),
-            Step::Verify(Trial { steady: Some(steady), .. }) if !change.is_live() => {
-                Wait::new("the pod is Ready, and must stay so", [])
-                    .until(steady.since + seconds(proof), "the node is done")
-            }
-            Step::Verify(Trial { since, .. }) => {
-                let what = if change.is_live() {
-                    "the pod must stay Ready with its new files"
-                } else {
-                    "waiting for the pod to be Ready"
-                };
-                Wait::new(what, undo).until(
-                    *since + patience + seconds(change.grace()),
-                    if going_back { "the node counts as down" } else { "the change fails" },
-                )
-            }
-        }
-    }
-
-    /// It suggests no restart, which would give the pod a whole trial, and so put the verdict off.
-    fn of_probation(&self, node: &str, problem: &Problem) -> Wait {
-        let wait = Wait::new(format!("on probation, {}", problem.cause), [self.command("undo", "")]);
-        let verdict = self.status.waits.iter().find_map(|waiting| match waiting.wait {
-            api::Wait::Verdict { until } if waiting.node == node => Some(until),
-            _ => None,
-        });
-        verdict.map_or(wait.clone(), |time| wait.until(time, "the revision fails, unless other pods share the fault"))
-    }
-
-    fn of_problem(&self, node: &str, problem: &Problem) -> Wait {
-        let request = |verb| Some(self.command(verb, &format!(" --node {node}")));
-        let reason = problem.cause.reason;
-        let remedies = match reason {
-            Reason::ImagePullFailed => vec![self.undo(), request("retry")],
-            Reason::InstallerDenied
-            | Reason::InstallerFailed
-            | Reason::InstallerDisappearing
-            | Reason::InstallerStuck
-            | Reason::MirrorPodMissing
-            | Reason::DuplicateManifest
-            | Reason::NodeHeld => vec![request("retry")],
-            Reason::PodNotReady => vec![request("restart")],
-            Reason::ManifestDrifted => vec![request("overwrite")],
-            Reason::NodeCordoned => vec![Some(format!("kubectl uncordon {node}{}", self.flags))],
-            _ => Vec::new(),
-        };
-        let mut wait = Wait::new(&problem.cause.message, remedies.into_iter().flatten());
-        if !matches!(reason, Reason::ImagePullFailed | Reason::GroupBlocked) {
-            wait.commands.push(self.command("skip", &format!(" {node}")));
-            wait.caution = Some("A skip lets one more node go down, which a quorum may not survive.");
-        }
-        match self.status.is(ConditionType::Degraded) {
-            true => wait,
-            false => wait.until(problem.degrades_at(&self.set.spec), "the set is Degraded"),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::{Value, json};
-
-    fn wait_for(mut node: Value) -> Wait {
-        (node["name"], node["uid"]) = (json!("a"), json!("1"));
-        let set = json!({"metadata": {"name": "etcd", "generation": 1}, "spec": {"nodeSelector": {}, "template": {}},
-            "status": {"observedGeneration": 1, "latestRevision": 1, "nodes": [node]}});
-        View::of(&serde_json::from_value(set).unwrap(), " --context c").waits.remove(0)
-    }
-
-    #[test]
-    fn a_skip_is_suggested_only_for_a_fault_and_with_a_caution() {
-        let since = Time(0);
-        let updating =
-            wait_for(json!({"state": {"Changing": {"step": {"Verify": {"since": since}}, "claim": {"grace": 30}}}}));
-        assert_eq!((updating.commands.len(), updating.until), (0, Some(since + seconds(330))));
-
-        let down = wait_for(json!({"problem": {"reason": "NodeNotReady", "message": "", "since": since}}));
-        assert_eq!(down.commands, ["kubectl staticpod skip etcd a --context c"]);
-        assert_eq!((down.caution.is_some(), down.until), (true, Some(since + seconds(600))));
     }
 }

@@ -1,10 +1,16 @@
 //! All that is printed passes through here, so that no text from a file or a cluster can steer a terminal.
 
+mod yaml;
+
+pub use yaml::yaml;
+
 use super::ending::Result;
 use crate::api::Time;
 use console::{Style, Term, measure_text_width};
 use serde::Serialize;
+use serde_json::json;
 use std::io::{self, Write};
+use yaml::is_safe;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -127,15 +133,8 @@ fn write(text: &str) -> Result<()> {
     Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
 }
 
-pub fn yaml(data: &impl Serialize) -> Result<String> {
-    // A folded string would make a diff of one word look like a diff of many lines.
-    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
-    Ok(serde_saphyr::to_string_with_options(data, options).map_err(|error| error.to_string())?)
-}
-
 impl Format {
     pub fn print(self, data: &impl Serialize) -> Result<()> {
-        let is_safe = |c: char| c == '\n' || !steers(c);
         if self == Self::Yaml
             && let Some(text) = Some(yaml(data)?).filter(|text| text.chars().all(is_safe))
         {
@@ -143,7 +142,7 @@ impl Format {
         }
         // JSON is YAML too, and can escape any character of any string.
         let escaped = |c: char| if is_safe(c) { c.into() } else { format!("\\u{:04x}", u32::from(c)) };
-        write(&format!("{:#}\n", serde_json::json!(data)).chars().map(escaped).collect::<String>())
+        write(&format!("{:#}\n", json!(data)).chars().map(escaped).collect::<String>())
     }
 }
 
