@@ -5,7 +5,10 @@ use crate::support::*;
 #[test]
 fn a_node_that_is_cut_off_undoes_a_change_by_itself_and_a_confirmed_one_stays() {
     let spec = json!({"nodeTimeoutSeconds": 15, "minReadySeconds": 3, "strategy": {"localFallback": true}});
-    let web = lab_alone().set("cut-off").on_one_node().with(spec).rolled_out("v1");
+    let lab = lab_alone();
+    let in_a_group = || json!({"strategy": {"group": "cut-off"}});
+    let beside = lab.set("beside").with(in_a_group()).rolled_out("v1");
+    let web = lab.set("cut-off").on_one_node().with(spec).with(in_a_group()).rolled_out("v1");
     let only_its_own = || web.manifests_on("node-1") == [format!("{}.yaml", web.name)];
     web.publish("v2");
     eventually("the fallback is in place", || !only_its_own());
@@ -16,7 +19,14 @@ fn a_node_that_is_cut_off_undoes_a_change_by_itself_and_a_confirmed_one_stays() 
     web.publish_with("bad", NEVER_READY);
     eventually("the bad pod has started", || web.starts("node-1") == ["v1", "v2", "bad"]);
     web.lab.cut("node-1");
+    beside.publish("v2");
 
+    web.says("Ready", &["node-1", "just after it got revision 3, which is the likely cause", "by itself at about"]);
+    let told = web.plugin("status", "--watch=false").out;
+    assert!(told.contains("staticpod undo") && !told.contains("skip") && !told.contains(&beside.name), "{told}");
+    beside.says("Ready", &[&format!("the likely cause is a change by the set {}", web.name)]);
+    let told = beside.plugin("status", "--watch=false").out;
+    assert!(told.contains(&web.name) && !told.contains("kubectl") && !told.contains("skip"), "{told}");
     eventually("the node goes back", || web.starts("node-1") == ["v1", "v2", "bad", "v2"]);
     web.lab.run(&["heal", "node-1"]);
     web.is_degraded("FellBack", &["node-1", "undone.log"]);

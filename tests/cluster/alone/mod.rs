@@ -7,4 +7,5 @@ mod nodes;
 mod operator;
 mod outages;
 mod power;
+mod pull_rights;
 mod quota;

@@ -22,8 +22,9 @@ fn a_dead_node_holds_a_rollout_unless_it_is_deferred_and_a_deletion_gives_up_on_
     });
     fleet.serves(["v2", "v2", ""]);
     fleet.becomes("Ready", "True");
-    quorum.says("Progressing", &["node-3", "skipNodes"]);
+    quorum.says("Progressing", &["the rollout waits for node-3, and then goes on by itself"]);
     quorum.is_degraded("NodeNotReady", &["node-3"]);
+    assert!(!quorum.plugin("status", "--watch=false").out.contains("skip"), "that would cost the quorum");
     assert_eq!(quorum.restarts_per_node(), [0, 0, 0]);
 
     lab.run(&["heal", "node-3"]);
@@ -42,7 +43,7 @@ fn a_node_cordoned_mid_rollout_uses_up_the_budget_until_it_is_uncordoned() {
     drop(frozen);
 
     web.is_degraded("NodeCordoned", &[node]);
-    web.says("Progressing", &[node, "skipNodes"]);
+    web.says("Progressing", &[&format!("the rollout waits for {node}")]);
     assert_eq!(web.nodes_restarted(), [node]);
     web.lab.cordon(node, false);
     web.updates_once_and_in_turn_to("v2");

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const CLUSTER_OPERATOR_CRD: &str = "clusteroperators.config.openshift.io";
+const OUR_CRD: &str = "clusteroperators.staticpod.dev";
+const OPENSHIFTS_ROWS: &str = "/apis/config.openshift.io/v1/clusteroperators";
 
 #[test]
 fn with_nothing_changing_the_operator_writes_only_its_lease() {
@@ -116,38 +117,45 @@ fn an_edit_of_a_new_manifest_while_the_operator_is_away_is_reported() {
 }
 
 #[test]
-fn uninstalling_and_installing_again_restarts_nothing() {
+fn uninstalling_and_installing_again_from_a_copy_of_the_chart_restarts_nothing() {
     let web = lab_alone().set("reinstall").rolled_out("v1");
+    let render =
+        |flags: &str| sh(&format!("helm template static-pod-operator deploy/helm -n kube-system {flags}")).ok();
 
     web.lab.disturb(&["uninstall-operator"], &["install-operator"]);
     assert!(api::get(&web.path()).is_null());
-    web.lab.run(&["install-operator"]);
+    let before = render("--dry-run=server");
+    web.lab.afterwards(|| drop(sh("kubectl delete secret --namespace kube-system --selector owner=helm")));
+    web.lab.run(&["install-with-helm"]);
     web.try_create().unwrap();
 
+    assert!(before.contains(OUR_CRD) && before == render("--dry-run=server") && before == render(""));
     web.serves_everywhere("v1");
     web.is_untouched();
 }
 
-fn remove_the_cluster_operator_crd(lab: &Lab) {
-    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{CLUSTER_OPERATOR_CRD}");
-    lab.afterwards_run(&["install-operator"]);
-    lab.afterwards(move || {
-        api::delete(&path);
-        eventually("the CRD is gone", || api::get(&path).is_null());
-    });
-    lab.oc(&["delete", "crd", CLUSTER_OPERATOR_CRD]);
+fn add_openshifts_group(lab: &Lab, crd: &str) {
+    lab.afterwards(|| drop(sh("kubectl delete crd clusteroperators.config.openshift.io --ignore-not-found").ok()));
+    sh_with("kubectl create --filename -", crd).ok();
 }
 
 #[test]
-fn everything_else_works_without_the_cluster_operator_crd() {
+fn a_set_works_with_no_cluster_operator_crd_and_its_row_is_where_oc_looks_first() {
     let lab = lab_alone();
-    INSTALLED.stop(&lab);
-    remove_the_cluster_operator_crd(&lab);
-    INSTALLED.start();
+    lab.afterwards_run(&["install-operator"]);
+    lab.oc(&["delete", "crd", OUR_CRD]);
 
     let web = lab.set("no-crd").on_one_node().rolled_out("v1");
     web.publish("v2");
     web.serves(["v2", "", ""]);
+
+    let has_a_row = |rows: &str| api::get(&format!("{rows}/{}", web.name))["status"].is_object();
+    sh("kubectl apply --server-side --kustomize crds/clusteroperator").ok();
+    eventually("it is in our group", || has_a_row(api::CLUSTER_OPERATORS));
+    let ours = include_str!("../../../crds/clusteroperator/clusteroperators.yaml");
+    add_openshifts_group(&lab, &ours.replace("staticpod.dev", "config.openshift.io").replace("v1alpha1", "v1"));
+    eventually("it has moved", || has_a_row(OPENSHIFTS_ROWS) && !has_a_row(api::CLUSTER_OPERATORS));
+    sh(&format!("kubectl get clusteroperator {} --cache-dir \"$(mktemp -d -p $LAB_DIR)\"", web.name)).ok();
     assert!(web.never_was("Degraded"));
 }
 
@@ -156,12 +164,11 @@ fn everything_else_works_without_the_cluster_operator_crd() {
 fn the_cluster_operator_is_valid_against_openshifts_own_crd() {
     let crd = std::env::var("OPENSHIFT_CRD").expect("OPENSHIFT_CRD should name a file with that CRD");
     let lab = lab_alone();
-    remove_the_cluster_operator_crd(&lab);
-    lab.oc(&["create", "--filename", &crd]);
+    add_openshifts_group(&lab, &std::fs::read_to_string(crd).unwrap());
 
     let web = lab.set("openshift").on_one_node().with(json!({"version": "4.20"})).rolled_out("v1");
 
-    let path = format!("{}/{}", api::CLUSTER_OPERATORS, web.name);
+    let path = format!("{OPENSHIFTS_ROWS}/{}", web.name);
     let status = eventually("it is published", || {
         Some(api::get(&path)["status"].take())
             .filter(|it| it["versions"] == json!([{"name": "operator", "version": "4.20"}]))

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use super::*;
 
+const PINNED: &str = "a pinned UID, and rewrites";
+
 struct Stopwatch {
     serving: Witness,
     processes: Witness,
@@ -79,7 +81,7 @@ fn compare_by_hand(program: &str) {
         pause(2.0);
         write_by_rename(path, &pod.to_string());
     });
-    by_hand(program, "a pinned UID, and rewrites", |path, mut pod, progress| {
+    by_hand(program, PINNED, |path, mut pod, progress| {
         pod["metadata"]["uid"] = json!(format!("{:032x}", fastrand::u128(..)));
         eventually("the new process begins", || {
             pod["metadata"]["annotations"]["nudge"] = json!(fastrand::u32(..).to_string());
@@ -93,7 +95,7 @@ fn compare_by_hand(program: &str) {
 #[test]
 #[ignore = "a benchmark"]
 fn each_method_is_timed() {
-    let lab = lab_alone();
+    let _lab = lab_alone();
     let components = ["kube-apiserver", "etcd"].map(Component::adopted);
     println!("\nSeconds, on each node{:>41}{:>21}", "away", "with no process");
     for component in &components {
@@ -104,14 +106,17 @@ fn each_method_is_timed() {
         println!("{}", component.name);
         component.edit(json!({"paused": true}));
         compare_by_hand(&component.name);
+        // A request is for the file that the operator knows of, and a kubelet may be slow to show the last one.
+        within(240, "the last edit has been seen", || {
+            let shows_it = |node| api::get(&component.mirror_pod(node))["metadata"]["annotations"]["round"] == PINNED;
+            let is_reported = |node: &Value| node["problem"]["reason"] == "ManifestDrifted" && node["state"].is_null();
+            NODES.into_iter().all(shows_it) && {
+                pause(5.0);
+                api::items(&component.status()["nodes"]).iter().all(is_reported)
+            }
+        });
         component.request("overwrite", "after-the-comparison");
         component.edit(json!({"paused": false}));
         component.settles();
     }
-    for node in NODES {
-        lab.run(&["point-kubelet", node, "10.231.0.2:6443"]);
-    }
-    pause(10.0);
-    println!("kube-apiserver");
-    through_the_operator(&components[0], "the operator, kubelets behind a balancer");
 }

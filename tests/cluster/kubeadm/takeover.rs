@@ -9,7 +9,7 @@ const NAMES: [&str; 4] = ["kube-apiserver", "etcd", "kube-controller-manager", "
 fn is_safe(flags: [&str; 4], roll: impl FnOnce([&str; 4]) -> [Component; 4]) {
     let lab = lab_alone();
     let (servers, members) = (Witness::listening(API_PORT, 3), Witness::listening(2379, 3));
-    let client = client_of_every_server();
+    let (client, processes) = (client_of_every_server(), processes_of("kube-apiserver", 0.25));
 
     let components = roll(flags);
     components.iter().zip(flags).for_each(|(component, flag)| component.runs_everywhere_with(flag));
@@ -17,12 +17,26 @@ fn is_safe(flags: [&str; 4], roll: impl FnOnce([&str; 4]) -> [Component; 4]) {
     assert!(client.lost_nothing() < Duration::from_secs(10), "no API server took a write for that long");
     assert_eq!([servers.outages().len(), members.outages().len()], [3, 3]);
     assert_eq!(most_nodes_down([&servers, &members]), 1);
+    // With its own server gone, a kubelet hears no nudge from the API, and its back-off is 10 s or more.
+    let gaps: Vec<_> = processes.outages().iter().map(|(_, down, up)| *up - *down).collect();
+    println!("With no API server's process: {gaps:.1?}");
+    assert!(gaps.iter().sum::<Duration>() < Duration::from_secs(24), "{gaps:?}");
+    trusts_the_nodes_public_cas(&lab, &components[0]);
     let rows = lab.oc(&["get", "clusteroperator"]);
     println!("{rows}");
     for component in components {
         component.was_always_healthy();
         assert!(rows.contains(&format!("\n{} ", component.name)));
     }
+}
+
+/// Each link of the node's /etc/ssl/certs leads to a file inside the container too.
+fn trusts_the_nodes_public_cas(lab: &Lab, server: &Component) {
+    let root = format!("/proc/{}/root", server.process_ids()[0]);
+    let script = r#"for link in /etc/ssl/certs/*; do
+        file=$(realpath "$link"); [ -e "$0$file" ] && echo "found $file" || echo "lacks $file"; done"#;
+    let files = lab.run(&["exec", "node-1", "sh", "-c", script, &root]);
+    assert!(files.contains("found /usr/") && !files.contains("lacks"), "{files}");
 }
 
 #[test]

@@ -74,6 +74,12 @@ fn an_upgrade_restarts_no_pod_and_each_rollout_then_ends_as_it_should() {
     assert_eq!(live.restarts_per_node(), [1, 1, 1]);
     assert!(NODES.iter().all(|node| live.manifests_on(node) == ["live.yaml"]));
 
+    let version = |rows: &str| api::get(&format!("{rows}/good-trial"))["status"]["versions"][0]["version"].clone();
+    eventually("the row goes on where it was", || version("/apis/config.openshift.io/v1/clusteroperators") == "2");
+    assert!(api::list(api::CLUSTER_OPERATORS).is_empty());
+    sh(&from_the_manual("CHANGELOG.md", "delete crd")).ok();
+    eventually("it has moved to our group", || version(api::CLUSTER_OPERATORS) == "2");
+
     at_rest.plugin("undo", "").says(0, &["revision 1 "]);
     pinned.edit(json!({"pinnedRevision": null}));
     failed.publish("fixed");

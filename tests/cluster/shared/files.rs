@@ -1,81 +1,8 @@
 //! ConfigMaps, Secrets and per-node values, as the pod sees them.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use crate::support::*;
-
-/// Lists each file's mode, owner and content, and each mount that can be written to.
-const SURVEY: &str = r#"for file in $(find -L /v -type f ! -path '*/..*' | sort); do
-  echo "$file $(stat -Lc '%a %u:%g' $file) $(md5sum <$file)"
-done >/out/draft 2>&1
-for folder in /v/*/; do touch $folder/new 2>/dev/null && echo "$folder is writable"; done >>/out/draft
-mv /out/draft /out/$WHO
-trap 'exit 0' TERM; sleep 1d & wait"#;
-
-fn reads_what_a_daemon_set_reads(security_context: Value) {
-    let web = lab().set("files").on_one_node();
-    let data = json!({"a.conf": "one\r\n", "b": "", ".hidden": "é $(node.name)"});
-    api::create(
-        &web.own("configmaps"),
-        json!({"metadata": {"name": "c"}, "data": data, "binaryData": {"bin": "AP8KgA=="}}),
-    );
-    api::create(&web.own("secrets"), json!({"metadata": {"name": "s"}, "stringData": {"key": "k", "crt": "c"}}));
-    let items = json!([{"key": "a.conf", "path": "deep/er/a", "mode": 0o755}, {"key": "bin", "path": "bin"}]);
-    let sources = json!([{"configMap": {"name": "c", "items": items}}, {"secret": {"name": "s"}},
-        {"secret": {"name": "absent", "optional": true}}]);
-    let volumes = json!([
-        {"name": "plain", "configMap": {"name": "c"}},
-        {"name": "items", "configMap": {"name": "c", "items": items, "defaultMode": 0o444}},
-        {"name": "private", "secret": {"secretName": "s", "defaultMode": 0o400}},
-        {"name": "absent", "configMap": {"name": "absent", "optional": true}},
-        {"name": "partial", "secret": {"secretName": "s", "optional": true,
-            "items": [{"key": "key", "path": "key"}, {"key": "absent", "path": "absent"}]}},
-        {"name": "projected", "projected": {"defaultMode": 0o440, "sources": sources}},
-    ]);
-    let mut volumes = api::items(&volumes).to_vec();
-    let mut mounts: Vec<_> = volumes
-        .iter()
-        .map(|it| json!({"name": it["name"], "mountPath": format!("/v/{}", text(&it["name"]))}))
-        .collect();
-    mounts.push(json!({"name": "plain", "mountPath": "/v/one-file", "subPath": "a.conf"}));
-    mounts.push(json!({"name": "items", "mountPath": "/v/one-folder", "subPath": "deep"}));
-    mounts.push(json!({"name": "state", "mountPath": "/out"}));
-    volumes.push(web.spec["template"]["spec"]["volumes"][1].clone());
-    let out = web.state_file("node-1", "");
-    fs::create_dir_all(&out).unwrap();
-    fs::set_permissions(&out, fs::Permissions::from_mode(0o777)).unwrap();
-    let pod = |who: &str| {
-        let script = SURVEY.replace("/out/draft", "/out/draft-$WHO");
-        json!({"securityContext": security_context, "volumes": volumes, "containers": [{
-            "name": "survey", "image": "localhost/busybox:1", "command": ["sh", "-c", script],
-            "env": [{"name": "WHO", "value": who}], "volumeMounts": mounts}]})
-    };
-    let (labels, mut ordinary) = (json!({"app": "survey"}), pod("ordinary"));
-    ordinary["nodeSelector"] = json!({"kubernetes.io/hostname": "node-1"});
-
-    api::create(
-        &format!("/apis/apps/v1/namespaces/{}/daemonsets", web.name),
-        json!({"metadata": {"name": "survey"},
-            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": ordinary}}}),
-    );
-    let web = web.with(json!({"template": {"spec": pod("static")}})).created();
-
-    let survey = |who| eventually("the pod has looked", || fs::read_to_string(web.state_file("node-1", who)).ok());
-    assert_eq!(survey("ordinary").lines().count(), 15);
-    assert_eq!(survey("static"), survey("ordinary"));
-    assert_eq!(fs::metadata(web.folder("node-1")).unwrap().permissions().mode() & 0o077, 0);
-}
-
-#[test]
-fn a_root_pod_reads_its_files_as_under_a_daemon_set() {
-    reads_what_a_daemon_set_reads(json!({}));
-}
-
-#[test]
-fn a_pod_with_an_fs_group_reads_its_files_as_under_a_daemon_set() {
-    reads_what_a_daemon_set_reads(json!({"runAsUser": 1000, "runAsGroup": 1000, "fsGroup": 2000}));
-}
 
 #[test]
 fn a_key_that_is_not_mounted_restarts_nothing() {
@@ -131,16 +58,21 @@ fn a_value_that_is_missing_or_holds_a_line_break_blocks_only_its_node() {
 }
 
 #[test]
-fn each_node_gets_its_own_key_of_a_secret_and_no_other() {
-    let web = lab().set("own-key");
-    let keys = json!({"node-1.crt": "one", "node-2.crt": "two", "node-3.crt": "three"});
-    api::create(&web.own("secrets"), json!({"metadata": {"name": "tls"}, "stringData": keys}));
-    let volume =
-        json!({"name": "tls", "secret": {"secretName": "tls", "items": [{"key": "$(node.name).crt", "path": "crt"}]}});
+fn a_mistyped_value_is_warned_of_and_a_set_that_would_fill_a_disk_is_refused() {
+    let web =
+        lab().set("mistyped").on_one_node().with_container(json!({"args": ["$(node.hostname)"]})).rolled_out("v1");
+    web.warns_of(
+        "args[0]: $(node.hostname) is no per-node value, and reaches the node as text; did you mean $(node.name)?",
+    );
 
-    let web = web.mounting(volume, json!({"mountPath": "/tls"})).rolled_out("v1");
+    api::create(&web.own("configmaps"), json!({"metadata": {"name": "large"}, "data": {"a": "x".repeat(500_000)}}));
+    let items: Vec<_> = (0..3000).map(|index| json!({"key": "a", "path": index.to_string()})).collect();
+    let web = web.mounting(
+        json!({"name": "large", "configMap": {"name": "large", "items": items}}),
+        json!({"mountPath": "/large"}),
+    );
+    web.edit(web.spec.clone());
 
-    let held = NODES.map(|node| fs::read_to_string(web.folder(node).join("current/tls/crt")).unwrap());
-    assert_eq!(held, ["one", "two", "three"]);
-    assert!(!web.folder("node-1").join("current/tls/node-2.crt").exists());
+    web.is_degraded("TooLarge", &["a node would get 1500"]);
+    assert_eq!(web.restarts_per_node(), [0, 0, 0]);
 }

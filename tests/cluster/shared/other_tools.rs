@@ -172,3 +172,43 @@ fn an_administrator_holds_a_node_and_restores_the_previous_manifest_by_copying_i
     web.serves(["v2", "", ""]);
     web.becomes("Degraded", "False");
 }
+
+#[test]
+fn pods_whose_status_a_limit_range_keeps_from_the_api_are_not_taken_for_down() {
+    let web = lab().set("limited").impatient().with(json!({"existingManifest": "Adopt"}));
+    let limits = json!([{"type": "Container", "default": {"memory": "1Gi"}}]);
+    api::create(&web.own("limitranges"), json!({"metadata": {"name": "all"}, "spec": {"limits": limits}}));
+    let web = web.preceded_by("theirs").created();
+    web.is_degraded("PodRefused", &["Burstable and not BestEffort"]);
+
+    web.edit_container(json!({"resources": {"requests": {"memory": "1Mi"}}}));
+    web.is_degraded("PodNotReady", &["has no status, so it may well run", "LimitRange"]);
+    // Longer than it takes for an unready pod to count as down.
+    throughout(15, "no pod is stopped", || web.restarts_per_node() == [0; 3]);
+
+    api::delete(&web.own("limitranges/all"));
+    NODES.iter().for_each(|node| _ = api::force_delete(&web.mirror_pod(node)));
+    web.updates_once_and_in_turn_to("v1");
+}
+
+#[test]
+fn pods_that_only_the_node_controller_has_marked_unready_are_not_taken_for_down() {
+    let web = lab().set("marked").rolled_out("v1");
+    // A kubelet that was cut off may take two minutes to correct the mark.
+    let is_the_kubelet =
+        format!("request.namespace == '{}' && request.userInfo.username.startsWith('system:node:')", web.name);
+    let delay = web.lab.deny(&web.name, ("UPDATE", "pods/status"), &is_the_kubelet, "not yet");
+    for node in &NODES[..2] {
+        let mut conditions = api::get(&web.mirror_pod(node))["status"]["conditions"].take();
+        let ready = conditions.as_array_mut().unwrap().iter_mut().find(|it| it["type"] == "Ready").unwrap();
+        ready["status"] = json!("False");
+        api::patch(&format!("{}/status", web.mirror_pod(node)), json!({"status": {"conditions": conditions}}));
+    }
+
+    web.publish("v2");
+
+    web.says("Progressing", &["node-2", "has not reported on it since the node was away"]);
+    throughout(15, "no pod is stopped", || web.restarts_per_node() == [0; 3]);
+    api::delete(&delay);
+    web.updates_once_and_in_turn_to("v2");
+}

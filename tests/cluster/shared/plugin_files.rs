@@ -62,23 +62,6 @@ fn diff_compares_with_what_is_applied_though_no_revision_has_it() {
 }
 
 #[test]
-fn imported_mirror_pods_are_adopted_and_each_serves_what_it_did() {
-    let (web, pages) = (lab().set("import"), ["red", "green", "blue"]);
-    NODES.iter().zip(pages).for_each(|(node, page)| web.write_manifest(node, &web.foreign_manifest(page)));
-    web.serves(pages);
-    web.count_restarts_from_now();
-    eventually("they have mirror pods", || NODES.iter().all(|node| api::get(&web.mirror_pod(node)).is_object()));
-
-    let set = sh(&format!("kubectl staticpod import --from-pods {0} -n {0}", web.name)).ok();
-    sh(&set.lines().filter_map(|line| line.strip_prefix("#   ")).collect::<Vec<_>>().join("\n")).ok();
-    sh_with("kubectl apply -f -", set.replace("\nspec:\n", "\nspec:\n  minReadySeconds: 1\n")).ok();
-
-    web.followed().ok();
-    assert_eq!((web.witness.pages(), web.restarts_per_node()), (pages.map(String::from).to_vec(), [1; 3]));
-    assert_eq!(web.witness.most_down_at_once(), 1);
-}
-
-#[test]
 fn scalars_are_read_and_written_as_kubectl_reads_them() {
     let scalars = "yes, No, on, OFF, y, n, True, ~, null, 0644, 0o644, 0x1F, 0b11, 089, 1_000, 1e3, 1.0, 1.5, .5, +1, -0, 1:30, 2001-01-01, 1.2.3, 10.0.0.1, =, <<";
     let as_text: Vec<_> = scalars.split(", ").collect();

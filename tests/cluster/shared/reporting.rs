@@ -13,6 +13,9 @@ fn oc_shows_the_set_and_collects_it_with_its_pods() {
         table.lines().any(|line| row(line) == format!("{} 1.2.3 True False False", web.name))
     });
 
+    assert!(web.lab.oc(&["get", "clusteroperator", &web.name]).contains("1.2.3"));
+    assert!(!web.lab.oc(&["api-versions"]).contains("openshift"), "other software would take this for OpenShift");
+
     let folder = tempfile::tempdir().unwrap();
     web.lab.inspect(&web.name, folder.path());
     for file in [
@@ -26,7 +29,7 @@ fn oc_shows_the_set_and_collects_it_with_its_pods() {
 #[test]
 fn someone_elses_cluster_operator_is_never_touched() {
     let web = lab().set("taken").on_one_node();
-    let theirs = json!({"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator",
+    let theirs = json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "ClusterOperator",
         "metadata": {"name": web.name}, "spec": {}});
     let path = web.lab.create(api::CLUSTER_OPERATORS, theirs);
     let before = api::get(&path);

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use super::lab::LAB_DIR;
 
 pub const SETS: &str = "/apis/staticpod.dev/v1alpha1/staticpodsets";
-pub const CLUSTER_OPERATORS: &str = "/apis/config.openshift.io/v1/clusteroperators";
+pub const CLUSTER_OPERATORS: &str = "/apis/staticpod.dev/v1alpha1/clusteroperators";
 pub const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
 pub static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {

@@ -19,7 +19,7 @@ pub fn write_by_rename(path: &Path, content: &str) {
 
 pub(super) fn remove_manifests(set: &str) {
     for node in NODES {
-        for suffix in ["yaml", "yaml.bak", "fallback.yaml", "restored.yaml"] {
+        for suffix in ["yaml", "yml", "yaml.bak", "fallback.yaml", "restored.yaml"] {
             _ = fs::remove_file(on_node(node, &format!("etc/kubernetes/manifests/{set}.{suffix}")));
         }
     }

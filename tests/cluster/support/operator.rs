@@ -53,6 +53,16 @@ impl Installed {
         });
     }
 
+    /// What each replica has logged, and what it shows as metrics.
+    pub fn output(&self) -> String {
+        let of = |pod: &Value| {
+            let (name, ip) = (name_of(pod), text(&pod["status"]["podIP"]));
+            let metrics = format!("nsenter --net=/run/netns/spo-control busybox wget -qO- http://{ip}:8080/metrics");
+            super::sh(&format!("kubectl logs --namespace static-pod-operator {name}; {metrics}")).ok()
+        };
+        self.pods().iter().map(of).collect()
+    }
+
     pub fn start(&self) {
         api::patch(DEPLOYMENT, json!({"spec": {"replicas": 2}}));
     }

@@ -116,6 +116,10 @@ impl Observed {
         eventually(&format!("status echoes {what}"), || self.status()["requests"][what]["done"] == token);
     }
 
+    pub fn states_ever(&self) -> Vec<Value> {
+        self.states.ever()
+    }
+
     /// Every state of the set since it was first Ready.
     pub fn history(&self) -> Vec<Value> {
         let ready = |set: &Value| condition_of(set, "Ready")["status"] == "True";

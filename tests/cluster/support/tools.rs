@@ -70,7 +70,8 @@ pub fn start(script: &str, input: &str) -> Running {
     command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
     command.env("KUBECONFIG", LAB_DIR.join("admin.conf")).env("KUBECACHEDIR", LAB_DIR.join("kubectl-cache"));
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    let (mut pipe, input) = (child.stdin.take().unwrap(), input.to_owned());
+    std::thread::spawn(move || pipe.write_all(input.as_bytes()));
     Running(Some(child))
 }
 
