@@ -35,7 +35,12 @@ impl Program {
         containers(pod).find_map(of_command).or_else(|| containers(pod).find_map(of_image))
     }
 
-    pub fn named(name: &str) -> Option<Self> {
+    /// A set's or a manifest's name stands in where the pod does not tell.
+    pub fn of_or_named(pod: &Value, name: &str) -> Option<Self> {
+        Self::of(pod).or(Self::named(name))
+    }
+
+    fn named(name: &str) -> Option<Self> {
         NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, program)| program)
     }
 

@@ -274,6 +274,10 @@ impl RevisionEntry {
 }
 
 impl Problem {
+    pub fn is_caused_by_other_than(&self, set: &str) -> bool {
+        self.caused_by.as_ref().is_some_and(|cause| cause != set)
+    }
+
     pub fn degrades_at(&self, spec: &Spec) -> Time {
         // A reboot takes longer than most faults should.
         let patience = if self.cause.reason == Reason::NodeNotReady { 5 } else { 1 };

@@ -101,7 +101,7 @@ fn advice(set: &StaticPodSet) -> Vec<String> {
         }
     }
     // Under Halt the choice against undoing has been made.
-    if is_on_the_api_path(set.name(), pod)
+    if Program::of_or_named(pod, set.name()).is_some_and(Program::is_on_the_api_path)
         && !set.spec.strategy.local_fallback
         && set.spec.strategy.on_failure != OnFailure::Halt
     {
@@ -116,8 +116,4 @@ fn is_mutable(image: &str) -> bool {
     !image.contains("$(node.")
         && (tag.starts_with("latest") || !tag.contains(|c: char| c.is_ascii_digit()))
         && !image.contains('@')
-}
-
-pub fn is_on_the_api_path(name: &str, pod: &Value) -> bool {
-    Program::of(pod).or(Program::named(name)).is_some_and(Program::is_on_the_api_path)
 }

@@ -49,7 +49,7 @@ impl<'a> Group<'a> {
 
 /// It has a fault of its own, and does not just suffer from another set's.
 fn is_troubled(set: &StaticPodSet) -> bool {
-    let is_its_own = |problem: &Problem| problem.caused_by.as_ref().is_none_or(|cause| cause == set.name());
+    let is_its_own = |problem: &Problem| !problem.is_caused_by_other_than(set.name());
     let status = set.known();
     status.nodes.iter().any(|node| node.problem.as_ref().is_some_and(is_its_own) || node.failure.is_some())
         || status.latest_revision.is_none()

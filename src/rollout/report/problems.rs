@@ -35,7 +35,7 @@ pub(super) fn record(scene: &Scene, members: &mut [Member], budget_is_spent: boo
             if earlier.as_ref().is_none_or(|earlier| earlier.cause.reason != cause.reason) {
                 effects.warn(cause.reason, format!("{}: {cause}", member.name()));
             }
-            let is_anothers = problem.caused_by.as_ref().is_some_and(|set| set != scene.seen.set.name());
+            let is_anothers = problem.is_caused_by_other_than(scene.seen.set.name());
             effects
                 .alarms
                 .extend((is_anothers && cause.reason == Reason::PodNotReady).then_some(scene.now + LOOK_AGAIN));

@@ -1,13 +1,13 @@
 //! Takes away the differences between nodes that mean nothing: an empty field against none, and an
 //! order that does not matter.
 
-use super::flags;
+use super::{flags, words::are_alike};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// `values` has one for each node, from a field of this name.
 pub fn align(field: &str, mut values: Vec<&mut Value>) {
-    if values.windows(2).all(|pair| pair[0] == pair[1]) {
+    if are_alike(values.iter()) {
         return;
     }
     if values.iter().all(|value| value.is_object()) {

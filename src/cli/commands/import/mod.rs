@@ -158,7 +158,7 @@ impl Import {
 }
 
 fn policies(name: &str, pod: &Value) -> Value {
-    let program = Program::of(&pod["spec"]).or(Program::named(name));
+    let program = Program::of_or_named(&pod["spec"], name);
     let is_of_the_control_plane =
         pod["metadata"]["labels"]["tier"] == "control-plane" || program.is_some_and(|it| it != Program::Balancer);
     // An empty node has neither the certificates nor a member's data, and etcd would found a new cluster there.
@@ -166,7 +166,7 @@ fn policies(name: &str, pod: &Value) -> Value {
     if is_of_the_control_plane {
         spec["strategy"]["group"] = json!("control-plane");
     }
-    if lint::is_on_the_api_path(name, &pod["spec"]) {
+    if program.is_some_and(Program::is_on_the_api_path) {
         spec["strategy"]["localFallback"] = json!(true);
     }
     spec

@@ -47,7 +47,8 @@ pub fn advice(set: &StaticPodSet, now: Time) -> Vec<Advice> {
     let may_skip = is_in_the_way && conditions::may_skip(&set.spec, status.nodes.iter());
     let reading = Reading { set, status, now, may_skip };
     // Two sets can be in each other's way, and each must still be told what to do about a fault of its own.
-    let is_harm = |problem: &Problem| reading.is_anothers(problem) && problem.cause.reason != Reason::GroupBlocked;
+    let is_harm =
+        |problem: &Problem| problem.is_caused_by_other_than(set.name()) && problem.cause.reason != Reason::GroupBlocked;
     let suffers = |node: &NodeStatus| node.problem.as_ref().is_some_and(is_harm);
     let mut nodes: Vec<_> = status.nodes.iter().map(|node| (node, NodeState::of(node, &set.spec, status))).collect();
     nodes.sort_by_key(|(node, state)| (!suffers(node), *state));
@@ -67,10 +68,6 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    fn is_anothers(&self, problem: &Problem) -> bool {
-        problem.caused_by.as_ref().is_some_and(|set| set != self.set.name())
-    }
-
     /// Under Halt the old revision may not read the new one's data. Under a pin, it is what was gone back from.
     fn undo(&self, node: Option<&NodeStatus>) -> Option<Remedy> {
         let (spec, status) = (&self.set.spec, self.status);
@@ -183,7 +180,7 @@ impl Reading<'_> {
         let (name, what) = (|| node.name.clone(), &problem.cause.message);
         let retry = Remedy::Retry(Some(name()));
         let mut advice = match problem.cause.reason {
-            _ if self.is_anothers(problem) => Advice::new(what, []),
+            _ if problem.is_caused_by_other_than(self.set.name()) => Advice::new(what, []),
             Reason::NodeNotReady if problem.caused_by.is_some() => {
                 let advice = Advice::new(what, self.undo(Some(node)).filter(|_| !node.is_on_live_trial()));
                 let due = node.state.change().and_then(Change::fallback).filter(|due| *due > self.now);
