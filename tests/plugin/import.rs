@@ -29,8 +29,12 @@ fn import_files(files: &[(&str, String)], flags: &[&str]) -> Ran {
 
 /// The nodes are n0, n1 and so on.
 fn import(pods: &[Value]) -> Ran {
+    import_with(pods, &[])
+}
+
+fn import_with(pods: &[Value], flags: &[&str]) -> Ran {
     let text = |pod: &Value| pod.to_string().replace('\u{9b}', "\\u009b");
-    import_files(&Vec::from_iter(["n0.yaml", "n1.yaml", "n2.yaml"].into_iter().zip(pods.iter().map(text))), &[])
+    import_files(&Vec::from_iter(["n0.yaml", "n1.yaml", "n2.yaml"].into_iter().zip(pods.iter().map(text))), flags)
 }
 
 #[track_caller]
@@ -98,7 +102,9 @@ fn text_that_looks_like_something_else_stays_text() {
     let odd =
         ["$(node.name)", "$$(node.ip)", "$(HOME)", "yes", "0644", "1e3", "1:30", "null", " a ", "a\n\nb\n", "é: #'\""];
     renders_back(&[pod(&odd)]);
-    renders_back(&[pod(&["--a=it's; `x`", "--b=é"]), pod(&["--a=", "--b=\"ü\""])]);
+    let pods = [pod(&["--a=it's; `x`", "--b=é"]), pod(&["--a=", "--b=\"ü\""])];
+    let imported = import_with(&pods, &["--not-secret"]);
+    assert_eq!([0, 1].map(|index| rendered(&imported, index)), pods.map(|mut pod| pod["spec"].take()));
 }
 
 #[test]
@@ -127,7 +133,8 @@ fn any_two_commands_come_back_whole_but_for_the_order_of_flags_or_their_order_is
             let part = |rng: &mut fastrand::Rng| rng.choice(["--a=", "--b", "n0", "n1", "/", "é", "1", ","]).unwrap();
             Vec::from_iter((0..3).map(|_| (0..rng.usize(1..4)).map(|_| part(rng)).collect::<String>()))
         });
-        let imported = import(&commands.each_ref().map(|words| with(pod(&[]), "command", json!(words))));
+        let imported =
+            import_with(&commands.each_ref().map(|words| with(pod(&[]), "command", json!(words))), &["--not-secret"]);
         if imported.code != 0 {
             imported.says(1, "spec.containers[0].command: the order differs");
             continue;
@@ -166,6 +173,8 @@ fn the_manifests_own_name_and_folder_are_in_the_set() {
         assert_eq!(path(names, &["--manifest-path", "/srv/pods/x.json"]), "/srv/pods/x.json");
     }
     import_files(&[("a/db.yml", text()), ("b/db.yaml", text())], &[]).says(2, "pass --manifest-path");
+    import_files(&[("db.yaml", text())], &["--manifest-path", "/etc/kubernetes/manifests"])
+        .says(0, "looks like a folder");
     import_files(&[("db (1).yaml", text())], &[]).says(1, "pass --manifest-path");
 }
 
@@ -200,7 +209,8 @@ fn an_etcd_that_would_drop_its_members_at_its_next_start_is_not_adopted() {
 #[test]
 fn nothing_that_looks_secret_goes_onto_a_node_or_the_screen() {
     let variable = |name: &str, value: &str| with(pod(&["db"]), "env", json!([{"name": name, "value": value}]));
-    let forms: [&dyn Fn(&str) -> Value; 18] = [
+    let forms: [&dyn Fn(&str) -> Value; 19] = [
+        &|it| variable("LICENSE", &format!("{it:x<8}-11c9-bbc7-bcac-6a3945a69cd9")),
         &|it| variable("PEER_PASSWORD", it),
         &|it| variable("apiKey", it),
         &|it| variable("bgp_peerpass", it),
@@ -244,6 +254,36 @@ fn nothing_that_looks_secret_goes_onto_a_node_or_the_screen() {
 }
 
 #[test]
+fn a_word_with_no_name_goes_onto_a_node_only_if_it_is_plainly_public_or_is_said_to_be() {
+    let script = |text: String| pod(&["sh", "-c", &text]);
+    let unnamed: [&dyn Fn(&str) -> Value; 7] = [
+        &|it| pod(&["redis-cli", "-a", it]),
+        &|it| pod(&["login", "admin", it]),
+        &|it| pod(&["db", "--password", &format!("-{it}")]),
+        &|it| script(format!("redis-cli -a '{it}' ping")),
+        &|it| script(format!("echo {it} >/etc/password")),
+        &|it| script(format!("db --password \"my {it}\"")),
+        &|it| script(format!("db --zone=a{}", if it == "hunter" { " -w hunter" } else { "" })),
+    ];
+    for form in unnamed {
+        let pods = ["hunter", "gatherer"].map(form);
+        let ran = import(&pods);
+        ran.says(1, "has no name to show that it is no secret");
+        assert!(ran.out.is_empty() && !ran.err.contains("hunter") && ran.err.contains("pass --not-secret"), "{ran:?}");
+        assert_eq!(rendered(&import_with(&pods, &["--not-secret"]), 1), pods[1]["spec"]);
+    }
+
+    for values in [["10.0.0.1", "::2"], ["/a/b", "/a/c"], ["80", "81"], ["n0", "n1"], ["http://a", "http://b"]] {
+        renders_back(&values.map(|it| pod(&["db", "-a", it])));
+        renders_back(&values.map(|it| script(format!("db {it}; true"))));
+    }
+    for form in ["db --zone ?", "ZONE='?' db", r#"echo '{"zone": "?"}'"#] {
+        renders_back(&["east", "west"].map(|it| script(form.replace('?', it))));
+    }
+    renders_back(&[script("db --fast".into()), script("db --fast --zone east -v".into())]);
+}
+
+#[test]
 fn flags_and_variables_are_matched_by_name_unless_their_order_matters() {
     let ran =
         import(&[pod(&["db", "--a=1", "--b", "--id=n0", "-v=2"]), pod(&["db", "-v=2", "--id=n1", "--a=1", "--b"])]);
@@ -277,10 +317,12 @@ fn an_address_stays_whole() {
 
 #[test]
 fn the_words_in_which_a_script_differs_become_values() {
-    let script =
-        |node: &str, zone: &str| pod(&["sh", "-c", &format!("echo \"$ADDR_{node}\"\nexec db -z {zone} $(A{zone})\n")]);
+    let script = |node: &str, zone: &str| {
+        pod(&["sh", "-c", &format!("echo \"$ADDR_{node}\"\nexec db --zone {zone} $(A{zone})\n")])
+    };
     let set = renders_back(&[script("one", "east"), script("two", "west")]);
     assert!(set.contains("echo \"$ADDR_$(node.annotations['db.staticpod.dev/value'])\"\n"), "{set}");
+    renders_back(&[pod(&["sh", "-c", "echo $ETH0"]), pod(&["sh", "-c", "echo $ETH1"])]);
     import(&[pod(&["a\nb"]), pod(&["a\nb\nc"])]).says(1, "spec.containers[0].command: the number of lines differs");
 }
 

@@ -12,7 +12,7 @@ use crate::{
     revision::{self, CONTAINER_LISTS, DigestKey, Inputs, entries},
 };
 use serde_json::Value;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub(super) fn findings(objects: &Objects) -> Vec<Finding> {
     let mut findings = objects.findings.clone();
@@ -99,6 +99,10 @@ fn advice(set: &StaticPodSet) -> Vec<String> {
                 ));
             }
         }
+    }
+    // The kubelet's own setting names the folder.
+    if let Some(path) = set.spec.manifest_path.as_ref().filter(|path| Path::new(path).extension().is_none()) {
+        advice.push(format!("spec.manifestPath: {path} looks like a folder, and must be the manifest's own file"));
     }
     // Under Halt the choice against undoing has been made.
     if Program::of_or_named(pod, set.name()).is_some_and(Program::is_on_the_api_path)

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const PAGES: [&str; 3] = ["red", "green", "blue"];
+/// Numbers, because `import` puts no nameless word on a Node.
+const PAGES: [&str; 3] = ["101", "102", "103"];
 
 /// Applies it as the manual says.
 fn adopts(web: &Set, set: &str) {

@@ -44,6 +44,9 @@ pub struct Import {
     /// The manifest's path on the nodes [default: what the files' paths tell]
     #[arg(long, value_name = "PATH")]
     manifest_path: Option<String>,
+    /// Nothing that differs by node is a secret, whatever it looks like
+    #[arg(long)]
+    not_secret: bool,
 }
 
 impl Import {
@@ -78,9 +81,9 @@ impl Import {
             );
         }
 
-        let unified = unify::unify(name, &samples);
+        let unified = unify::unify(name, &samples, self.not_secret);
         if !unified.obstacles.is_empty() {
-            return Ok(cannot_express(unified.obstacles));
+            return Ok(cannot_express(unified.obstacles, ""));
         }
         let mut spec = policies(name, &first.pod);
         (spec["nodeSelector"], spec["template"]) = (self.node_selector(&samples, is_control_plane), unified.template);
@@ -101,7 +104,7 @@ impl Import {
             Err(cause) => vec![cause.message],
         };
         if !lost.is_empty() {
-            return Ok(cannot_express(lost));
+            return Ok(cannot_express(lost, " Only text can differ by node, and not the `$` of a variable."));
         }
 
         if samples.len() == 1 {
@@ -185,10 +188,10 @@ fn about_the_pod(Finding { severity, message, .. }: &Finding, sample: &Sample) -
     }
 }
 
-fn cannot_express(fields: impl IntoIterator<Item = String>) -> Ending {
+fn cannot_express(fields: impl IntoIterator<Item = String>, why: &str) -> Ending {
     let fields: Vec<_> = fields.into_iter().take(MOST_LINES).collect();
     output::note(&format!("error: one set cannot express this, so none was made:\n  {}", fields.join("\n  ")));
-    output::note("Only text can differ by node. Make copies of the manifests alike in these fields, and import those.");
+    output::note(&format!("Make copies of the manifests alike in these fields, and import those.{why}"));
     Ending::NotFine
 }
 

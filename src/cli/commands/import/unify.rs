@@ -3,7 +3,7 @@
 use super::{
     flags,
     samples::Sample,
-    secrecy::looks_secret,
+    secrecy::{self, Doubt, Lines},
     words::{self, are_alike},
 };
 use crate::{
@@ -29,6 +29,8 @@ pub struct Unified {
 
 struct Unifier<'a> {
     set: &'a str,
+    /// The user has said so.
+    nothing_is_secret: bool,
     nodes: Vec<Facts>,
     /// The keys of the annotations made so far.
     keys: Vec<String>,
@@ -42,9 +44,9 @@ struct Field<'a> {
     name: &'a str,
 }
 
-pub fn unify(set: &str, samples: &[Sample]) -> Unified {
+pub fn unify(set: &str, samples: &[Sample], nothing_is_secret: bool) -> Unified {
     let nodes = samples.iter().map(|sample| sample.node.clone()).collect();
-    let mut unifier = Unifier { set, nodes, keys: Vec::new(), obstacles: BTreeSet::new() };
+    let mut unifier = Unifier { set, nothing_is_secret, nodes, keys: Vec::new(), obstacles: BTreeSet::new() };
     let pods: Vec<_> = samples.iter().map(|sample| &sample.pod).collect();
     let mut template = unifier.merge(Field { path: "", name: "" }, &pods);
     template["metadata"].as_object_mut().map(|metadata| metadata.remove("name"));
@@ -89,8 +91,8 @@ impl Unifier<'_> {
                 let path = format!("{}{}{key}", field.path, if field.path.is_empty() { "" } else { "." });
                 let name = match key.as_str() {
                     "value" => values[0]["name"].as_str().unwrap_or(key),
-                    // A taint's or a label's.
-                    "key" => "",
+                    // A taint's or a label's, which is no secret.
+                    "key" => "value",
                     _ => key,
                 };
                 self.merge(Field { path: &path, name }, &values.iter().map(|value| &value[key]).collect::<Vec<_>>())
@@ -149,9 +151,11 @@ impl Unifier<'_> {
             }
             // A word with no value is its own name, which must then stay off the screen.
             let name_of = |word: &str| if word == name { "" } else { name };
-            let secret = column.iter().flatten().find(|word| looks_secret(name_of(word), word, 0..word.len()));
-            let field = secret.map_or(field, |word| Field { name: name_of(word), ..field });
-            self.reference(field, &column, secret.is_some(), "?")
+            let doubt = |word: &str| Some((name_of(word), Lines::new(name_of(word), &[]).doubt(word, 0..word.len())?));
+            match column.iter().copied().flatten().find_map(doubt).filter(|_| !self.nothing_is_secret) {
+                Some((name, doubt)) => self.withhold(Field { name, ..field }, doubt),
+                None => self.reference(field, &column, "?"),
+            }
         };
         columns.into_iter().map(argument).collect()
     }
@@ -183,13 +187,16 @@ impl Unifier<'_> {
         if let Some(line) = self.with_no_annotation(lines) {
             return line;
         }
-        let (mut line, mut done) = (String::new(), 0);
+        let (mut line, mut done, judged) = (String::new(), 0, Lines::new(field.name, lines));
         for places in words::differences(lines).into_iter().take(MOST_ANNOTATIONS * 4) {
             let parts: Vec<_> = lines.iter().zip(&places).map(|(line, at)| &line[at.clone()]).collect();
             line += &literally(&lines[0][done..places[0].start]);
             line += &self.with_no_annotation(&parts).unwrap_or_else(|| {
-                let is_secret = lines.iter().zip(&places).any(|(line, at)| looks_secret(field.name, line, at.clone()));
-                self.reference(field, &parts.iter().copied().map(Some).collect::<Vec<_>>(), is_secret, "")
+                let doubt = lines.iter().zip(&places).find_map(|(line, at)| judged.doubt(line, at.clone()));
+                match doubt.filter(|_| !self.nothing_is_secret) {
+                    Some(doubt) => self.withhold(field, doubt),
+                    None => self.reference(field, &parts.iter().copied().map(Some).collect::<Vec<_>>(), ""),
+                }
             });
             done = places[0].end;
         }
@@ -206,26 +213,33 @@ impl Unifier<'_> {
         are_alike(&general).then(|| general.swap_remove(0))
     }
 
+    /// Gives what stands in the template, which is then never printed.
+    fn withhold(&mut self, field: Field, doubt: Doubt) -> String {
+        let what = match doubt {
+            Doubt::LooksSecret if secrecy::is_telling(field.name) => {
+                format!("{} differs by node and looks secret", field.name)
+            }
+            Doubt::LooksSecret => "a word differs by node and looks secret".into(),
+            Doubt::Unnamed => "a word differs by node and has no name to show that it is no secret".into(),
+        };
+        let next = "Take it out of these files, and mount it from a Secret with a key for each node; if it is no secret, pass --not-secret";
+        self.object(field, &format!("{what}, and every kubelet could read it on a Node. {next}"));
+        String::new()
+    }
+
     /// To an annotation with these values, which is made if there is none.
-    fn reference(&mut self, field: Field, column: &[Option<&str>], is_secret: bool, optional: &str) -> String {
+    fn reference(&mut self, field: Field, column: &[Option<&str>], optional: &str) -> String {
         let holds = |key: &&String| {
             self.nodes.iter().map(|node| node.annotations.get(*key).map(String::as_str)).eq(column.iter().copied())
         };
         let key = match self.keys.iter().find(holds) {
-            _ if is_secret => Err(format!(
-                "{} differs by node and looks secret, and every kubelet could read it on a Node. Take it out of these files, and mount it from a Secret with a key for each node; if it is no secret, put an annotation of your own in its place afterwards",
-                if field.name.is_empty() { "a word" } else { field.name }
-            )),
-            Some(key) => Ok(key.clone()),
+            Some(key) => key.clone(),
             None if self.keys.len() == MOST_ANNOTATIONS => {
-                Err(format!("more than {MOST_ANNOTATIONS} values differ by node"))
+                self.object(field, &format!("more than {MOST_ANNOTATIONS} values differ by node"));
+                return String::new();
             }
-            None => Ok(self.annotate(field.name, column)),
+            None => self.annotate(field.name, column),
         };
-        let key = key.unwrap_or_else(|why| {
-            self.object(field, &why);
-            "none".into()
-        });
         format!("$(node.annotations['{key}']{optional})")
     }
 

@@ -48,11 +48,14 @@ pub fn differences(lines: &[&str]) -> Vec<Vec<Range<usize>>> {
     vec![lines.iter().map(|line| start..line.len()).collect()]
 }
 
-/// A `$` in a node's value is only text. So of `$ADDRESS_a`, all that the nodes share stays in the template.
+/// A `$` in a node's value is only text. So of `$ADDRESS_a` or `$ETH0`, what the nodes share stays in the template.
 fn past_a_shared_variable(lines: &[&str], column: Vec<Range<usize>>) -> Vec<Range<usize>> {
     let (first, words) =
         (&lines[0][column[0].clone()], || lines.iter().zip(&column).map(|(line, at)| &line[at.clone()]));
-    let is_shared = |end: &usize| first[..*end].contains('$') && words().all(|word| word.starts_with(&first[..*end]));
-    let shared = first.rmatch_indices('_').take(16).map(|(at, _)| at + 1).find(is_shared).unwrap_or(0);
+    let in_common = words().map(|word| word.bytes().zip(first.bytes()).take_while(|(a, b)| a == b).count()).min();
+    let common = &first[..first.floor_char_boundary(in_common.unwrap_or(0))];
+    // Right after a `$`, a reference would read as escaped.
+    let variable = common.rfind('$').filter(|dollar| dollar + 1 < common.len());
+    let shared = variable.map_or(0, |dollar| common[dollar..].rfind('_').map_or(common.len(), |at| dollar + at + 1));
     column.iter().map(|at| at.start + shared..at.end).collect()
 }
