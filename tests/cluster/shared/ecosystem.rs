@@ -192,6 +192,23 @@ fn the_chart_makes_the_same_objects_as_kustomize() {
 }
 
 #[test]
+fn the_charts_folder_alone_renders_the_same_before_and_after_an_install() {
+    let (_lab, folder) = (lab(), tempfile::tempdir().unwrap());
+    let chart = folder.path().join("chart").display().to_string();
+    // Flux leaves links out, and Argo CD tells Helm what the cluster serves.
+    sh(&format!("cp -a deploy/helm {chart} && find {chart} -type l -delete")).ok();
+    let served = sh("kubectl api-versions; kubectl api-resources --no-headers | awk '{print $(NF-2) \"/\" $NF}'").ok();
+    assert!(served.contains("staticpod.dev/v1alpha1/ClusterOperator"), "{served}");
+
+    let before = sh(&format!("helm template any {chart}")).ok();
+    let after =
+        sh(&format!("helm template any {chart} --api-versions {}", Vec::from_iter(served.lines()).join(","))).ok();
+
+    assert!(before.contains("name: clusteroperators.staticpod.dev") && before.contains("kind: Deployment"), "{before}");
+    assert_eq!(before, after);
+}
+
+#[test]
 fn a_viewer_can_only_look_and_a_restarter_cannot_edit_the_template() {
     let web = lab().set("roles").on_one_node().rolled_out("v1");
     let [viewer, restarter] = ["viewer", "restarter"].map(|role| {
