@@ -48,6 +48,18 @@ impl Program {
     pub fn is_on_the_api_path(self) -> bool {
         matches!(self, Etcd | ApiServer | Balancer)
     }
+
+    /// While it is down, those requests may hang, where a missing API server refuses them at once.
+    pub fn stalls_the_kubelet(self) -> bool {
+        matches!(self, Etcd | Balancer)
+    }
+}
+
+/// An API server that is without storage whenever its own node's member restarts.
+pub fn has_only_a_local_etcd(pod: &Value) -> bool {
+    let is_local = |url: &str| ["//127.0.0.1:", "//localhost:", "//[::1]:"].iter().any(|host| url.contains(host));
+    let mut flags = containers(pod).flat_map(words).flat_map(str::split_whitespace);
+    flags.any(|flag| flag.strip_prefix("--etcd-servers=").is_some_and(|urls| urls.split(',').all(is_local)))
 }
 
 /// The flag is for one start, after the loss of a quorum.

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     api::{Order, names},
+    programs::Program,
     revision::manifest_text,
 };
 use serde_json::{Value, json};
@@ -28,6 +29,11 @@ pub fn rewrite(disk: &mut impl Disk, order: &Order, round: u32, has_started: imp
         return Ok(false);
     }
     let mut pod: Value = serde_json::from_slice(&text[text.iter().position(|byte| *byte == b'\n').unwrap_or(0)..])?;
+    // Before it starts a pod, the kubelet asks the API about the mirror pod. If that hangs, another
+    // rewrite lets the pod start only to stop it, and the kubelet's wait begins again.
+    if round > 1 && Program::of(&pod["spec"]).is_some_and(Program::stalls_the_kubelet) {
+        return Ok(false);
+    }
     pod["metadata"]["annotations"][names::NUDGE] = json!(round.to_string());
     let entry = Entry::File(manifest_text(pod, &order.fence.id).into_bytes());
     let (staging, to) = (disk::staging_beside(&order.place), sum(Some(&entry)));

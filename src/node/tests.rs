@@ -4,6 +4,7 @@ use super::{
     Disk, Supplies, carry_out,
     host::Host,
     ledger::{short, sum},
+    rewrite,
 };
 use crate::{
     api::{Blocker, Contact, Content, Fence, Found, Goal, Order, Permit, Place, Report, Values},
@@ -18,29 +19,47 @@ use std::{
 
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\n  namespace: kube-system\n";
 
-struct Machine(tempfile::TempDir);
+fn order(number: i64, goal: Goal, theirs: Option<String>) -> Order {
+    let (set, namespace, manifest_path) = ("web".into(), "kube-system".into(), "/manifests/web.yaml".into());
+    Order {
+        place: Place { set, namespace, manifest_path },
+        contact: Contact::Known,
+        fence: Fence { number, id: format!("id{number}") },
+        goal,
+        over: Permit { absent: true, ours: true, deleted: true, theirs },
+        replaces: None,
+        live: None,
+        fallback: None,
+        nudge: None,
+    }
+}
+
+struct Machine {
+    root: tempfile::TempDir,
+    image: &'static str,
+}
 
 impl Machine {
     fn new() -> Self {
-        let machine = Self(tempfile::tempdir().unwrap());
+        let machine = Self { root: tempfile::tempdir().unwrap(), image: "web:1" };
         [machine.home(""), machine.manifests("")].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
         machine
     }
 
     fn home(&self, path: &str) -> PathBuf {
-        self.0.path().join("var/lib/static-pod-operator/web").join(path)
+        self.root.path().join("var/lib/static-pod-operator/web").join(path)
     }
 
     fn manifests(&self, name: &str) -> PathBuf {
-        self.0.path().join("manifests").join(name)
+        self.root.path().join("manifests").join(name)
     }
 
     /// It may write over whatever is there.
     fn carry_out(&self, number: i64, goal: Goal) -> Report {
-        let mut host = Host { root: self.0.path().into() };
+        let mut host = Host { root: self.root.path().into() };
         let theirs = sum(host.entry("/manifests/web.yaml".as_ref()).unwrap().as_ref()).map(|sum| short(&sum));
         let volume = json!({"name": "tls", "secret": {"secretName": "tls", "items": [{"key": "key", "path": "a/key", "mode": 0o400}]}});
-        let template = json!({"spec": {"containers": [{"name": "web", "image": "web:1"}], "volumes": [volume]}});
+        let template = json!({"spec": {"containers": [{"name": "web", "image": self.image}], "volumes": [volume]}});
         let inputs = [(
             Source { kind: SourceKind::Secret, name: "tls".into() },
             [("key".into(), number.to_string().into_bytes())].into(),
@@ -48,18 +67,7 @@ impl Machine {
         .into();
         let blueprint =
             Blueprint::new(Snapshot { set: "web".into(), template, inputs, ..Snapshot::default() }).unwrap();
-        let (set, namespace, manifest_path) = ("web".into(), "kube-system".into(), "/manifests/web.yaml".into());
-        let order = Order {
-            place: Place { set, namespace, manifest_path },
-            contact: Contact::Known,
-            fence: Fence { number, id: format!("id{number}") },
-            goal,
-            over: Permit { absent: true, ours: true, deleted: true, theirs },
-            replaces: None,
-            live: None,
-            fallback: None,
-            nudge: None,
-        };
+        let order = order(number, goal, theirs);
         carry_out(&mut host, &order, Supplies { revision: Some(&blueprint), ..Supplies::default() })
     }
 
@@ -188,4 +196,15 @@ fn a_state_file_of_format_1_opens_and_a_later_or_damaged_one_stops_the_installer
         matches!(inspect(&state.replace("\"format\":1", "\"format\":3")), Report::Failed(why) if why.contains("later release"))
     );
     assert!(matches!(inspect("{"), Report::Failed(why) if why.contains("state.json is damaged")));
+}
+
+#[test]
+fn a_manifest_is_written_again_only_once_if_the_kubelet_may_hang_without_its_pod() {
+    for (image, again) in [("web:1", true), ("kube-apiserver:1", true), ("etcd:3", false), ("keepalived:2", false)] {
+        let machine = Machine { image, ..Machine::new() };
+        machine.install(1);
+        let mut host = Host { root: machine.root.path().into() };
+        let written = [1, 2].map(|round| rewrite(&mut host, &order(1, Goal::Inspect, None), round, || false).unwrap());
+        assert_eq!(written, [true, again], "{image}");
+    }
 }

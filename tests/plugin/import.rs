@@ -207,6 +207,14 @@ fn an_etcd_that_would_drop_its_members_at_its_next_start_is_not_adopted() {
 }
 
 #[test]
+fn api_servers_that_each_have_only_their_own_etcd_are_warned_of() {
+    let server = |urls: &str| pod(&["kube-apiserver", &format!("--etcd-servers={urls}")]);
+    let warns = |pods: &[Value]| import(pods).err.contains("List every member in --etcd-servers");
+    let (own, all) = (server("https://127.0.0.1:2379"), server("https://127.0.0.1:2379,https://10.0.0.2:2379"));
+    assert_eq!([warns(&[own.clone(), own.clone()]), warns(&[own]), warns(&[all.clone(), all])], [true, false, false]);
+}
+
+#[test]
 fn nothing_that_looks_secret_goes_onto_a_node_or_the_screen() {
     let variable = |name: &str, value: &str| with(pod(&["db"]), "env", json!([{"name": name, "value": value}]));
     let forms: [&dyn Fn(&str) -> Value; 19] = [

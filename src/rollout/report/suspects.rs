@@ -75,13 +75,15 @@ pub(super) fn outlook(scene: &Scene, Member { record, .. }: &Member) -> String {
     let may_go_back = scene.spec.strategy.on_failure == OnFailure::Rollback
         && change
             .is_none_or(|change| change.replaces_a_manifest() || (!change.is_live() && change.probation.is_some()));
-    let by_hand = may_go_back
-        .then(|| format!("you copy {} to {} there", home.join(names::PREVIOUS).display(), set.manifest_path()));
+    let by_hand = may_go_back.then(|| {
+        let (previous, manifest) = (home.join(names::PREVIOUS), set.manifest_path());
+        format!("you copy {} to {manifest} there (an edit, which will need an overwrite request)", previous.display())
+    });
     let next = match (change.and_then(|change| change.fallback()), by_hand) {
         (Some(time), by_hand) => format!(
             "its local fallback undoes that by itself at about {} UTC{}, and the node may take two minutes more to report; the pod's log is then in {}/saved",
             time.clock(),
-            by_hand.map(|step| format!(", unless {step} sooner")).unwrap_or_default(),
+            by_hand.map(|step| format!(", or sooner if {step}")).unwrap_or_default(),
             home.display()
         ),
         (None, Some(step)) => format!("nothing undoes that until the node is back, unless {step}"),

@@ -1,4 +1,4 @@
-//! A cluster whose only API server gets a bad flag.
+//! A cluster with one API server and one etcd. The tests run by name, and the first needs kubeadm's own manifests.
 
 use super::*;
 
@@ -17,6 +17,25 @@ fn recovers_from_a_bad_flag(flag: &str, during_the_trial: impl FnOnce(&Lab)) {
     api_server.reports_a_fallback(&["node-1", "undone.log"]);
     assert!(undone_log("kube-apiserver", "node-1").contains(&format!("unknown flag: {flag}")));
     api_server.applied().settles();
+}
+
+#[test]
+#[ignore = "slow: a lab of its own"]
+fn an_imported_etcd_starts_once_though_its_kubelet_hangs_on_the_api_meanwhile() {
+    let (_lab, etcd) = (lab_alone(), Component::named("etcd"));
+    let starts = || {
+        let log = log_of("node-1");
+        let is_a_start = |line: &&str| line.contains("RunPodSandbox for") && line.contains("returns sandbox id");
+        log.lines().filter(is_a_start).filter(|line| line.contains("Name:etcd-node-1,")).count()
+    };
+    let (before, member) = (starts(), Witness::listening(2379, 1));
+
+    let set = sh("kubectl staticpod import --from-pods etcd").says(0, &["localFallback: true"]).out;
+    sh_with("kubectl apply -f -", &set).ok();
+
+    etcd.settles();
+    println!("Away: {:.1?}", Vec::from_iter(member.outages().iter().map(|(_, down, up)| *up - *down)));
+    assert_eq!(starts() - before, 1);
 }
 
 #[test]

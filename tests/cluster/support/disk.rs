@@ -10,6 +10,11 @@ pub fn on_node(node: &str, path: &str) -> PathBuf {
     LAB_DIR.join("nodes").join(node).join(path)
 }
 
+/// What a node's kubelet and containerd have logged.
+pub fn log_of(node: &str) -> String {
+    String::from_utf8_lossy(&fs::read(LAB_DIR.join("log").join(format!("{node}.log"))).unwrap()).into()
+}
+
 /// From a name that the kubelet ignores.
 pub fn write_by_rename(path: &Path, content: &str) {
     let draft = path.with_file_name(format!(".{}.by-hand", path.file_name().unwrap().display()));

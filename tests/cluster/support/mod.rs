@@ -24,7 +24,7 @@ pub use api::{Watch, name_of, text};
 pub use certificate::pair;
 pub use client::{Client, is_ready};
 pub use component::{Component, processes_of};
-pub use disk::{on_node, write_by_rename};
+pub use disk::{log_of, on_node, write_by_rename};
 pub use fleet::{Fleet, Kind};
 pub use lab::{LAB_DIR, Lab, NODES, lab, lab_alone, nodes, verb};
 pub use operator::{Audit, INSTALLED, LocalOperator, metric, peak_memory};

@@ -69,7 +69,10 @@ fn a_revision_that_is_undone_as_advised_is_still_known_to_have_failed() {
 fn with_no_fallback_it_says_how_to_go_back_by_hand_and_a_later_silence_is_nobodys_doing() {
     let mut story = settled(|_| {});
     story.then(Publish(1)).wait(40).then(PowerOff(0, 0)).then(NoticeNodes).wait(1);
-    assert!(story.message(Ready).contains(&format!("unless you copy {HOME}/previous.yaml to {MANIFEST} there")));
+    let by_hand = format!(
+        "unless you copy {HOME}/previous.yaml to {MANIFEST} there (an edit, which will need an overwrite request)"
+    );
+    assert!(story.message(Ready).contains(&by_hand));
     story.then(PowerOn(0)).wait(200).then(PowerOff(0, 0)).then(NoticeNodes).wait(1);
     assert!(story.message(Ready).ends_with("node-1: the node is not Ready: Kubelet stopped posting node status."));
 }

@@ -80,6 +80,11 @@ impl Import {
                 "warning: the nodes run different images, and the set keeps it so. If an upgrade is under way, import when it has ended.",
             );
         }
+        if samples.len() > 1 && programs::has_only_a_local_etcd(&first.pod["spec"]) {
+            output::note(
+                "warning: each API server has only its own node's etcd. When that member is changed, the server and its kubelet hang for about 40 s. List every member in --etcd-servers, and apply this set before etcd's.",
+            );
+        }
 
         let unified = unify::unify(name, &samples, self.not_secret);
         if !unified.obstacles.is_empty() {
