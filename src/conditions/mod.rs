@@ -103,7 +103,8 @@ pub fn some_of(names: &[&str]) -> String {
 }
 
 pub fn group_wait(GroupWait { set, nodes, .. }: &GroupWait) -> String {
-    let what = if nodes.is_empty() { "has its turn".into() } else { format!("is not serving on {}", nodes.join(", ")) };
+    let what =
+        if nodes.is_empty() { "has its turn".into() } else { format!("is not known to serve on {}", nodes.join(", ")) };
     format!("it waits for {set}, a set of the same group, which {what}")
 }
 

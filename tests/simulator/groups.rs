@@ -137,7 +137,7 @@ fn a_halted_set_frees_its_turn_and_is_named_while_its_pod_is_down() {
         let condition = pair.0[0].status().condition(Degraded).unwrap();
         assert_eq!((versions(&pair)[0], condition.reason), (Some(version), degraded));
         assert_eq!(
-            condition.message.contains("x, a set of the same group, which is not serving on node-1"),
+            condition.message.contains("x, a set of the same group, which is not known to serve on node-1"),
             version == "1"
         );
     }
