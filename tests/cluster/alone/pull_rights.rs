@@ -51,6 +51,8 @@ fn an_image_that_came_with_a_pull_secret_neither_replaces_a_serving_pod_nor_stop
         let deployment = "--namespace static-pod-operator deployment/static-pod-operator";
         let patch = json!({"spec": {"template": {"spec": pod}}});
         sh_with(&format!("kubectl patch {deployment} -p \"$(cat)\"; kubectl rollout status {deployment}"), patch).ok();
+        // That does not wait for the old replicas to end, and one that still leads gives installers its own image.
+        INSTALLED.settles();
     };
     let operator = |image: &str| json!([{"name": "operator", "image": image}]);
     lab.afterwards(move || {
