@@ -5,9 +5,11 @@ use clap::Parser;
 use std::{
     error::Error,
     fs,
+    net::IpAddr,
     path::{Path, PathBuf},
     process::ExitCode,
 };
+use tokio::signal::unix::{SignalKind, signal};
 
 /// Rolls out Kubernetes static pods declaratively and safely.
 #[derive(Parser)]
@@ -31,7 +33,25 @@ enum Command {
         #[arg(long)]
         node: String,
     },
-    /// Do nothing until stopped. This is a drain guard's process.
+    /// Say whether this node can run a second pod. It runs first in a rehearsal and in a surge.
+    #[command(hide = true)]
+    Preflight {
+        #[arg(long, env = node::ORDER_VARIABLE)]
+        needs: String,
+    },
+    /// Say whether one of the processes on a shared port answers. This is a probe in a surge.
+    #[command(hide = true)]
+    Prove {
+        whose: node::Whose,
+        #[arg(long, env = node::ORDER_VARIABLE)]
+        needs: String,
+        #[arg(long, env = node::NODE_ADDRESS_VARIABLE)]
+        address: IpAddr,
+    },
+    /// Print the saved log of a set's pod that failed on this node.
+    #[command(hide = true)]
+    Print { set: String },
+    /// Do nothing until stopped. This is a drain guard's process, and that of the probes in a surge.
     #[command(hide = true)]
     Guard,
     /// Write the CustomResourceDefinitions into a folder.
@@ -43,9 +63,10 @@ pub fn operator_main() -> ExitCode {
         Command::Run(options) => controller::run(options),
         Command::Install { order, fallback } => return node::install(&order, fallback.as_deref()),
         Command::Fallback { place, node } => node::fallback(&place, &node),
-        Command::Guard => loop {
-            std::thread::park();
-        },
+        Command::Preflight { needs } => node::preflight(&needs),
+        Command::Prove { whose, needs, address } => node::prove(whose, &needs, address),
+        Command::Print { set } => node::print(&set).map_err(Into::into),
+        Command::Guard => await_the_end(),
         Command::Crds { folder } => write_crds(&folder),
     };
     result.map_or_else(
@@ -55,6 +76,13 @@ pub fn operator_main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+/// A container's first process ignores a signal that it has no handler for.
+#[tokio::main(flavor = "current_thread")]
+async fn await_the_end() -> Result<(), Box<dyn Error>> {
+    signal(SignalKind::terminate())?.recv().await;
+    Ok(())
 }
 
 fn write_crds(folder: &Path) -> Result<(), Box<dyn Error>> {

@@ -11,6 +11,7 @@ mod node;
 mod programs;
 mod revision;
 mod rollout;
+mod tryout;
 
 // These drive private code, so they are built into the unit tests.
 #[cfg(test)]

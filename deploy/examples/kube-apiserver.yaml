@@ -46,6 +46,8 @@ spec:
         # Without these, open watches keep the old server from ending until the kubelet kills it.
         - --shutdown-watch-termination-grace-period=2s
         - --shutdown-send-retry-after=true
+        # A second server can then take this one's requests while it is replaced.
+        - --permit-port-sharing=true
         - --allow-privileged=true
         - --authorization-mode=Node,RBAC
         - --enable-admission-plugins=NodeRestriction

@@ -14,6 +14,7 @@ mod reason;
 mod spec;
 mod status;
 mod time;
+mod tryout;
 mod wait;
 
 pub use change::*;
@@ -27,4 +28,5 @@ pub use reason::*;
 pub use spec::*;
 pub use status::*;
 pub use time::*;
+pub use tryout::*;
 pub use wait::*;

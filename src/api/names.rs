@@ -6,6 +6,12 @@ pub const OPERATOR: &str = "static-pod-operator";
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const COMPONENT: &str = "app.kubernetes.io/component";
+/// Two of the values of [`COMPONENT`], with which those pods' names begin.
+pub const INSTALLER: &str = "installer";
+pub const PULLER: &str = "puller";
+/// Our own containers in the pod of a rehearsal or a surge.
+pub const PREFLIGHT: &str = "staticpod-preflight";
+pub const PROVER: &str = "staticpod-prover";
 /// On installers, pullers, guards and revision Secrets.
 pub const SET: &str = "staticpod.dev/set";
 pub const SET_UID: &str = "staticpod.dev/set-uid";
@@ -59,11 +65,17 @@ pub fn hold(set: &str) -> PathBuf {
     home(set).join("hold")
 }
 
+/// As a pod's `activeDeadlineSeconds`, this has the kubelet end it and keep its logs.
+pub const STOPPED: i64 = 1;
+
 /// A puller's command, which no image has.
 pub const NO_COMMAND: &str = "/this-pod-only-pulls-the-image";
 
 /// The manifest that the last change replaced, relative to [`home`].
 pub const PREVIOUS: &str = "previous.yaml";
+
+/// The end of the log of the last pod that went back, in `saved` under [`home`].
+pub const UNDONE_LOG: &str = "undone.log";
 
 /// A copy of our program, for a local fallback that cannot have our image.
 pub fn fallback_program(set: &str) -> PathBuf {

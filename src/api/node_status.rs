@@ -1,6 +1,9 @@
 //! One node's record in status.
 
-use super::{Blocker, Cause, Deployed, Job, Origin, Problem, State, Time, status::is_default};
+use super::{
+    Blocker, Cause, Deployed, Job, Origin, Output, Problem, Run, State, Surge, Time, Tryout, Tryouts, names,
+    status::is_default,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +60,16 @@ pub struct NodeStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub images: Option<Pull>,
+    /// They write nothing to the node either.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub tryouts: Option<Box<Tryouts>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub surge: Option<Box<Surge>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub output: Option<Box<Output>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub blocked: Option<Blocker>,
@@ -192,8 +205,27 @@ impl NodeStatus {
         self.images.as_ref()?.job.as_ref()
     }
 
-    /// The work that an installer or a puller should be doing on this node.
+    pub fn tryout(&self) -> Option<&Run> {
+        self.tryouts.as_ref()?.run.as_ref()
+    }
+
+    /// The work that pods of ours should be doing on this node, each with its pod's role.
+    pub fn work(&self) -> impl Iterator<Item = (&'static str, &Job)> {
+        let work = [
+            self.state.installer().map(|installer| (names::INSTALLER, &installer.job)),
+            self.puller().map(|job| (names::PULLER, job)),
+            self.tryout().map(|run| (run.tryout.role(), &run.job)),
+            self.surge.as_ref().map(|surge| (Tryout::Surge.role(), &surge.job)),
+        ];
+        work.into_iter().flatten()
+    }
+
     pub fn jobs(&self) -> impl Iterator<Item = &Job> {
-        self.state.installer().map(|installer| &installer.job).into_iter().chain(self.puller())
+        self.work().map(|(_, job)| job)
+    }
+
+    /// Something is under way that touches nothing that runs.
+    pub fn is_preparing(&self) -> bool {
+        self.puller().is_some() || self.tryout().is_some()
     }
 }

@@ -73,6 +73,8 @@ pub struct Order {
     /// The node undoes the change unless it is confirmed within so many seconds.
     pub fallback: Option<u32>,
     pub nudge: Option<LocalNudge>,
+    /// The node's name, if the outgoing pod has failed. Its log is saved before the kubelet deletes it.
+    pub failed_on: Option<String>,
 }
 
 /// The installer itself ends the kubelet's back-off, because the kubelet may lose the API with the outgoing pod.

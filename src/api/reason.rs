@@ -21,7 +21,7 @@ reasons! {
     // Why there is no new revision.
     InvalidSpec, InputMissing, TooLarge, PodRefused, RevisionNotFound, WriteRefused,
     // Why a change failed.
-    RevisionFailed, ManifestNotPickedUp, FellBack, LiveUpdateFailed,
+    RevisionFailed, ManifestNotPickedUp, FellBack, LiveUpdateFailed, CheckFailed, RehearsalFailed,
     // Faults of one node, which may pass.
     ImagePullFailed, InstallerDenied, InstallerFailed, InstallerDisappearing, InstallerStuck,
     NodeNotReady, NodeCordoned, PodNotReady, MirrorPodMissing, NodeValueInvalid, DoesNotFit,

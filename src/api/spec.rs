@@ -1,6 +1,6 @@
 //! What a user writes. The doc comments here become `kubectl explain` and the field reference.
 
-use super::{Cause, Place, Reason, Status, names};
+use super::{Cause, Check, Place, Reason, Rehearsal, Status, names};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{CustomResource, core::Selector};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -83,6 +83,10 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128), inner(length(max = 63)))]
     pub live_volumes: Vec<String>,
+    /// Your own commands, which run on each node in this order, with the new pod's image, files and mounts. One that fails stops the change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub checks: Vec<Check>,
     /// Make `kubectl drain` respect `strategy.maxUnavailable`, with a guard pod on each node.
     #[serde(default)]
     pub drain_guard: bool,
@@ -113,6 +117,12 @@ pub struct Strategy {
     pub group: Option<String>,
     /// For a pod that the node's way to the API depends on: the node undoes a change by itself, unless the operator confirms it in time.
     pub local_fallback: bool,
+    /// Run the new pod beside the serving one, on another port, until it is Ready. Unless this is set, that is done for etcd, the API server, the controller manager and the scheduler.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearsal: Option<Rehearsal>,
+    /// A second pod serves on the same port while the first is replaced. The program must share its port. Unless this is set, that is done for an API server with `--permit-port-sharing`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub surge: Option<bool>,
 }
 
 impl Default for Strategy {
@@ -125,6 +135,8 @@ impl Default for Strategy {
             on_failure: OnFailure::default(),
             group: None,
             local_fallback: false,
+            rehearsal: None,
+            surge: None,
         }
     }
 }
@@ -191,7 +203,7 @@ impl JsonSchema for Amount {
     }
 }
 
-fn number<const N: u32>() -> u32 {
+pub(super) fn number<const N: u32>() -> u32 {
     N
 }
 

@@ -69,6 +69,12 @@ pub struct Status {
     /// Internal: since when the set has wanted its turn in its group.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<Time>,
+    /// Internal: the warnings about checks, rehearsals and surges that the latest revision went without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
+    /// Internal: a hash of the settings for those, unless they are the defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tried_with: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

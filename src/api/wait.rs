@@ -37,6 +37,8 @@ pub enum Wait {
     /// Too many other nodes are pulling.
     PullQueue,
     Pulling,
+    /// A check, a rehearsal or a surge's second pod has yet to pass.
+    Tryout,
     Budget,
     Group(GroupWait),
     /// A removal would leave too few pods.
@@ -88,6 +90,7 @@ impl Wait {
 
     /// The change will go ahead when its turn comes, so its images are worth pulling meanwhile.
     pub fn is_for_its_turn(&self) -> bool {
-        self.is_for_the_budget() || matches!(self, Self::OwnTrial | Self::OtherTrial | Self::PullFailed | Self::Pulling)
+        self.is_for_the_budget()
+            || matches!(self, Self::OwnTrial | Self::OtherTrial | Self::PullFailed | Self::Pulling | Self::Tryout)
     }
 }

@@ -14,7 +14,7 @@ pub(super) fn all(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> 
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
 }
 
-fn waiting(container: &ContainerStatus) -> Option<&ContainerStateWaiting> {
+pub(super) fn waiting(container: &ContainerStatus) -> Option<&ContainerStateWaiting> {
     container.state.as_ref()?.waiting.as_ref()
 }
 
@@ -70,7 +70,7 @@ pub(super) fn puller(pod: &Pod, status: &PodStatus) -> WorkerState {
     }
 }
 
-fn not_started(status: &PodStatus) -> WorkerState {
+pub(super) fn not_started(status: &PodStatus) -> WorkerState {
     if status.phase.as_deref() == Some("Failed") {
         return WorkerState::Reported(Report::Failed(
             words::refusal(status).unwrap_or_else(|| "the node stopped it".into()),

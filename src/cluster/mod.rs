@@ -5,6 +5,7 @@ mod containers;
 pub mod files;
 mod kubelet_words;
 pub mod listing;
+mod tryouts;
 pub mod unparsed;
 pub mod views;
 

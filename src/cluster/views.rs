@@ -1,8 +1,13 @@
 //! Cuts API objects down to what the planner reads.
 
-use super::{containers, kubelet_words as words, unparsed};
+use super::{
+    containers, kubelet_words as words,
+    tryouts::{self, Goal},
+    unparsed,
+};
 use crate::{
-    api::{ClusterOperator, OperatorStatus, StaticPodSet, Status, Time, names},
+    api::{ClusterOperator, OperatorStatus, Output, StaticPodSet, Status, Time, names},
+    programs,
     revision::Facts,
     rollout::{Mirror, Node, Remark, Worker},
 };
@@ -12,6 +17,7 @@ use kube::{
     api::{DynamicObject, ObjectMeta},
 };
 use serde::Deserialize;
+use serde_json::json;
 use std::sync::Arc;
 
 /// One crash may be bad luck. The kubelet's back-off puts the third about 40 s in.
@@ -145,8 +151,10 @@ impl PodView {
         }
         let label = |name| pod.labels().get(name).cloned();
         let state = match label(names::COMPONENT)?.as_str() {
-            "installer" => containers::installer(status, deleting),
-            "puller" => containers::puller(pod, status),
+            names::INSTALLER => containers::installer(status, deleting),
+            names::PULLER => containers::puller(pod, status),
+            "check" | Output::ROLE => tryouts::state(pod.spec.as_ref()?, status, Goal::End),
+            "rehearsal" | "surge" => tryouts::state(pod.spec.as_ref()?, status, Goal::Serve),
             "guard" => {
                 let serving = label(names::SERVING).is_some_and(|value| value == "true");
                 let ended = matches!(status.phase.as_deref(), Some("Failed" | "Succeeded"));
@@ -219,6 +227,11 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
         refused: refusal.is_some(),
         is_unreported: silence.is_some(),
         crash_looping: containers::all(status).any(crashes),
+        crashes: containers::all(status).filter_map(times_crashed).max().unwrap_or(0),
+        shared_port: spec
+            .containers
+            .first()
+            .and_then(|it| programs::shared_port(&json!({"command": it.command, "args": it.args}))),
         obstacle: containers::all(status).filter_map(containers::obstacle).max(),
         complaint: refusal.or(silence.map(String::from)).or_else(|| containers::all(status).find_map(words::complaint)),
         grace: spec.termination_grace_period_seconds.unwrap_or(30).try_into().unwrap_or(u32::MAX),
@@ -242,6 +255,12 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
 
 fn started(container: &ContainerStatus) -> Option<Time> {
     container.state.as_ref()?.running.as_ref()?.started_at.as_ref().map(Time::from)
+}
+
+/// An init container that has done its work is ready.
+fn times_crashed(container: &ContainerStatus) -> Option<u32> {
+    let is_down = !container.ready && started(container).is_none() && words::last_exit(container).is_some();
+    is_down.then(|| container.restart_count.unsigned_abs().saturating_add(1))
 }
 
 fn crashed(container: &ContainerStatus) -> Option<Time> {

@@ -31,6 +31,8 @@ pub struct Summary<'a> {
     pub failures: Vec<(&'a str, &'a Failure)>,
     /// Each with whether it has lasted long enough for Degraded.
     pub problems: Vec<(&'a str, &'a Problem, bool)>,
+    /// The set's name, if what a failed run printed can be read.
+    pub output_of: Option<&'a str>,
     pub budget_is_spent: bool,
     pub may_skip: bool,
     /// Another set of the group, which is at work.
@@ -187,6 +189,9 @@ fn degraded(summary: &Summary) -> Verdict {
         );
     }
     lines.extend(summary.live_failure.iter().map(|failure| format!("NodeInstallerDegraded: {failure}")));
+    if let Some(set) = summary.output_of.filter(|_| !summary.failures.is_empty() || summary.live_failure.is_some()) {
+        lines.push(format!("NodeInstallerDegraded: to see what it printed, run: kubectl staticpod logs {set}"));
+    }
     let lasting: Vec<_> = summary.problems.iter().filter(|(.., lasted)| *lasted).take(NAMED).collect();
     lines.extend(lasting.iter().map(|(node, it, _)| format!("{}: {node}: {}", area(it.cause.reason), it.cause)));
     lines

@@ -2,9 +2,9 @@
 
 use super::{Context, api::Api};
 use crate::{
-    api::{StaticPodSet, Time, names},
+    api::{Run, StaticPodSet, Time, names},
     cluster::listing::{assemble, is_peer},
-    rollout::{Cluster, Peer, Remark},
+    rollout::{Cluster, Peer, Remark, WorkerState},
 };
 use std::sync::Arc;
 
@@ -22,8 +22,26 @@ pub(super) fn cached_peers(context: &Context<impl Api>, set: &StaticPodSet, sets
     peers.map(|set| Peer { cluster: cached(context, set), set: set.clone() }).collect()
 }
 
-/// The kubelet's last warning about the node's pod. A failing probe is told of nowhere else.
-pub(super) async fn remark(context: &Context<impl Api>, set: &StaticPodSet, node: &str, since: Time) -> Option<Remark> {
-    let remarks = context.api.remarks(set.pod_namespace(), &names::mirror_pod(set.name(), node)).await.ok()?;
+/// The kubelet's last warnings about the first few tryouts that have not started, by their pods' names.
+pub(super) async fn remarks_on_tryouts(
+    context: &Context<impl Api>,
+    set: &StaticPodSet,
+    cluster: &Cluster,
+) -> Vec<(String, Remark)> {
+    let pods = set.known().nodes.iter().filter_map(|node| {
+        let Run { tryout, job, .. } = node.tryout()?;
+        let pod = names::worker_pod(tryout.role(), set.name(), &node.name, &job.id, job.tries);
+        matches!(cluster.workers.get(&pod)?.state, WorkerState::Pending(_)).then_some(pod)
+    });
+    let mut remarks = Vec::new();
+    for pod in Vec::from_iter(pods.take(3)) {
+        remarks.extend(remark(context, &context.namespace, &pod, Time(0)).await.map(|remark| (pod, remark)));
+    }
+    remarks
+}
+
+/// The kubelet's last warning about a pod. A failing probe or mount is told of nowhere else.
+pub(super) async fn remark(context: &Context<impl Api>, namespace: &str, pod: &str, since: Time) -> Option<Remark> {
+    let remarks = context.api.remarks(namespace, pod).await.ok()?;
     remarks.into_iter().filter(|(time, _)| *time >= since).max().map(|(_, remark)| remark)
 }

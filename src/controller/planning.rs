@@ -10,7 +10,7 @@ use super::{
     wanted::{Resolution, Resolver},
 };
 use crate::{
-    api::{NodeStatus, StaticPodSet, Status, Time, seconds},
+    api::{NodeStatus, StaticPodSet, Status, Time, names, seconds},
     cluster::{
         client::Result,
         listing::{self, Horizon},
@@ -135,11 +135,15 @@ impl Planner {
                 cluster.workers = listing::workers_of(&context.namespace, set.name(), pods);
             }
         }
+        cluster.remarks.extend(observe::remarks_on_tryouts(context, set, &cluster).await);
         let mut plan = plan_on(&cluster, &peers);
+        let known = cluster.remarks.len();
         for (node, since) in newly_failed(set, &plan.status) {
-            cluster.remarks.extend(observe::remark(context, set, &node, since).await.map(|remark| (node, remark)));
+            let pod = names::mirror_pod(set.name(), &node);
+            let remark = observe::remark(context, set.pod_namespace(), &pod, since).await;
+            cluster.remarks.extend(remark.map(|remark| (node, remark)));
         }
-        if !cluster.remarks.is_empty() {
+        if cluster.remarks.len() > known {
             plan = plan_on(&cluster, &peers);
         }
         self.contested = false;

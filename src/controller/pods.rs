@@ -2,10 +2,14 @@
 
 use super::workers::Image;
 use crate::{
-    api::{Order, Place, names},
-    node::{FALLBACK_VARIABLE, LEDGER_FORMAT, LIVE_MOUNT, ORDER_VARIABLE, POD_LOGS, REVISION_MOUNT},
-    revision::Images,
+    api::{Order, Place, Preconditions, names},
+    node::{
+        FALLBACK_VARIABLE, LEDGER_FORMAT, LIVE_MOUNT, NODE_ADDRESS_VARIABLE, NODE_PROCESSES, NOTES, ORDER_VARIABLE,
+        POD_LOGS, REVISION_MOUNT,
+    },
+    revision::{Images, entries, push},
     rollout::Loan,
+    tryout::Draft,
 };
 use serde_json::{Value, json};
 use std::path::Path;
@@ -41,34 +45,26 @@ fn variable(name: &str, value: &Value) -> Value {
     json!({"name": name, "value": value.to_string().replace('$', "\\u0024")})
 }
 
+/// A container of our own program that may see the node's files.
+fn as_root(name: &str, image: &Image, arguments: Value, capabilities: &[&str]) -> Value {
+    let mut security = confined(0, capabilities);
+    (security["runAsNonRoot"], security["seLinuxOptions"]) = (json!(false), json!({"type": "spc_t"}));
+    // A rollback must not wait for a registry.
+    json!({"name": name, "image": image.name, "imagePullPolicy": "IfNotPresent", "args": arguments, "securityContext": security})
+}
+
 /// A pod of our own program, which mounts the two folders that it writes.
 fn writer(node: &str, place: &Place, order: &Value, image: &Image, arguments: Value) -> Value {
     // CHOWN applies fsGroup. DAC_OVERRIDE reads manifests and folders that belong to another user.
-    let mut security = confined(0, &["CHOWN", "DAC_OVERRIDE"]);
-    security["seLinuxOptions"] = json!({"type": "spc_t"});
-    let container = json!({
-        "name": "installer",
-        "image": image.name,
-        // A rollback must not wait for a registry.
-        "imagePullPolicy": "IfNotPresent",
-        "args": arguments,
-        "env": [variable(ORDER_VARIABLE, order)],
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": security,
-    });
+    let mut container = as_root("installer", image, arguments, &["CHOWN", "DAC_OVERRIDE"]);
+    container["env"] = json!([variable(ORDER_VARIABLE, order)]);
+    container["terminationMessagePolicy"] = json!("FallbackToLogsOnError");
     let mut spec = on_node(node, json!([container]));
     let manifests = Path::new(&place.manifest_path).parent().unwrap_or(Path::new("/"));
     for (name, path) in [("files", &*names::home(&place.set)), ("manifests", manifests)] {
         mount(&mut spec, json!({"name": name, "hostPath": {"path": path, "type": "DirectoryOrCreate"}}), path, false);
     }
     spec
-}
-
-fn push(list: &mut Value, item: Value) {
-    match list.as_array_mut() {
-        Some(items) => items.push(item),
-        None => *list = json!([item]),
-    }
 }
 
 fn mount(spec: &mut Value, volume: Value, path: &Path, read_only: bool) {
@@ -103,7 +99,7 @@ pub(super) fn installer(
         let manifests = fallbacks(fallback(node, &order.place, image, namespace), &order.place, image, loan);
         push(&mut spec["containers"][0]["env"], variable(FALLBACK_VARIABLE, &manifests));
     }
-    if order.nudge.is_some() {
+    if order.nudge.is_some() || order.failed_on.is_some() {
         mount_the_logs(&mut spec);
     }
     spec["imagePullSecrets"] = json!(image.pull_secrets);
@@ -112,6 +108,10 @@ pub(super) fn installer(
 
 fn mount_the_logs(spec: &mut Value) {
     mount(spec, json!({"name": "logs", "hostPath": {"path": POD_LOGS}}), Path::new(POD_LOGS), true);
+}
+
+fn processes() -> Value {
+    json!({"name": "staticpod-processes", "hostPath": {"path": "/proc"}})
 }
 
 /// A static pod has no pull secret, so a kubelet may refuse it an image that came with one. Our program
@@ -131,6 +131,7 @@ fn fallbacks(own: Value, place: &Place, image: &Image, loan: Option<&Loan>) -> V
 fn fallback(node: &str, place: &Place, image: &Image, namespace: &str) -> Value {
     let mut spec = writer(node, place, &json!(place), image, json!(["fallback", "--node", node]));
     mount_the_logs(&mut spec);
+    mount(&mut spec, processes(), Path::new(NODE_PROCESSES), true);
     spec["containers"][0]["name"] = json!("fallback");
     (spec["restartPolicy"], spec["terminationGracePeriodSeconds"]) = (json!("Always"), json!(1));
     let labels = json!({names::MANAGED_BY: names::OPERATOR, names::COMPONENT: "fallback"});
@@ -173,8 +174,63 @@ pub(super) fn puller(node: &str, images: &Images) -> Value {
         let volume = json!({"name": name, "image": {"reference": image, "pullPolicy": policy(always)}});
         mount(&mut spec, volume, &Path::new("/").join(&name), true);
     }
-    // The static pod will have no pull secret. A pod that names none is given its service account's,
-    // and the kubelet skips an entry with no name.
-    spec["imagePullSecrets"] = json!([{}]);
+    spec["imagePullSecrets"] = no_pull_secret();
     spec
+}
+
+/// A static pod has none. A pod that names none is given its service account's, and the kubelet skips an entry with no name.
+fn no_pull_secret() -> Value {
+    json!([{}])
+}
+
+pub(super) fn printer(node: &str, set: &str, image: &Image) -> Value {
+    let mut spec = on_node(node, json!([as_root("output", image, json!(["print", set]), &[])]));
+    mount(&mut spec, json!({"name": "files", "hostPath": {"path": names::home(set)}}), &names::home(set), true);
+    spec["imagePullSecrets"] = json!(image.pull_secrets);
+    spec
+}
+
+/// The user's containers keep their own rights and their own network, and get nothing from the API.
+pub(super) fn tryout(node: &str, Draft { spec, needs }: &Draft, lifetime: u32, image: &Image) -> Value {
+    let (mut spec, usual) = (spec.clone(), on_node(node, Value::Null));
+    for field in ["nodeName", "tolerations", "automountServiceAccountToken", "enableServiceLinks", "restartPolicy"] {
+        spec[field] = usual[field].clone();
+    }
+    (spec["activeDeadlineSeconds"], spec["imagePullSecrets"]) = (json!(lifetime), no_pull_secret());
+    if let Some(needs) = needs {
+        add_our_containers(&mut spec, needs, image);
+    }
+    spec
+}
+
+fn add_our_containers(spec: &mut Value, needs: &Preconditions, image: &Image) {
+    let (notes, address) = ("staticpod-notes", json!({"fieldRef": {"fieldPath": "status.hostIP"}}));
+    let ours = |name, verb, capabilities: &[&str]| {
+        let mut container = as_root(name, image, json!([verb]), capabilities);
+        container["env"] =
+            json!([variable(ORDER_VARIABLE, &json!(needs)), {"name": NODE_ADDRESS_VARIABLE, "valueFrom": address}]);
+        container["volumeMounts"] = json!([{"name": notes, "mountPath": NOTES}]);
+        container
+    };
+    // Only a socket of the listener's own user may share its port, so one is handed to that user.
+    let mut preflight = ours(names::PREFLIGHT, "preflight", &["CHOWN", "NET_BIND_SERVICE"]);
+    push(
+        &mut preflight["volumeMounts"],
+        json!({"name": processes()["name"], "mountPath": NODE_PROCESSES, "readOnly": true}),
+    );
+    spec["initContainers"] = [preflight].iter().chain(entries(&spec["initContainers"])).cloned().collect();
+    push(&mut spec["volumes"], processes());
+    push(&mut spec["volumes"], json!({"name": notes, "emptyDir": {}}));
+    if needs.shared.is_some() {
+        let probe = |whose: &str, failures: u32| {
+            let command = ["/static-pod-operator", "prove", whose];
+            json!({"exec": {"command": command}, "periodSeconds": 1, "timeoutSeconds": 30, "failureThreshold": failures})
+        };
+        let mut prover = ours(names::PROVER, "guard", &[]);
+        (prover["startupProbe"], prover["readinessProbe"]) = (probe("second", 86_400), probe("successor", 3));
+        push(&mut spec["containers"], prover);
+    }
+    if let Some(secrets) = &image.pull_secrets {
+        spec["imagePullSecrets"] = json!(secrets);
+    }
 }

@@ -216,13 +216,19 @@ impl Reconciler {
         for (action, result) in actions.iter().zip(results) {
             let Err(error) = result else { continue };
             match (action, error.verdict()) {
-                (Action::Install { pod, .. } | Action::Pull { pod, .. }, Some(why)) => {
+                (
+                    Action::Install { pod, .. }
+                    | Action::Pull { pod, .. }
+                    | Action::Try { pod, .. }
+                    | Action::Print { pod, .. },
+                    Some(why),
+                ) => {
                     self.planner.denied.insert(pod.clone(), why.into());
                     outcome = outcome.and(Ok(true));
                 }
                 // The kubelet gets there without it, only later.
                 (Action::Nudge { .. }, _) => tracing::debug!("cannot nudge: {error}"),
-                (Action::DeleteWorker { .. }, _) => deleted = Err(error),
+                (Action::DeleteWorker { .. } | Action::Stop { .. }, _) => deleted = Err(error),
                 _ => outcome = Err(error),
             }
         }

@@ -33,7 +33,7 @@ impl Subject {
             Self::NewSecret => "the Secret of a new revision or of new live content",
             Self::LostSecret => "to store a deleted revision again",
             Self::OldSecret => "to delete an old revision",
-            Self::Worker => "to delete an installer or a puller",
+            Self::Worker => "to delete or to end one of the operator's pods",
             Self::Guard => "a guard of spec.drainGuard",
             Self::ClusterOperator => "the ClusterOperator",
             Self::Event => "the set's events",

@@ -136,13 +136,14 @@ impl Store {
         values: &Values,
         attempt: &str,
     ) -> Result<String> {
-        let revision = self.revisions.get(name).ok_or_else(|| Error::Unanswered(format!("{name} is not loaded")))?;
-        let Some(share) = revision.blueprint.share_of(values) else {
-            return Ok(names::revision_secret(name, set.id()));
-        };
-        let name = names::share_secret(name, attempt);
-        let secret = immutable(workers::owned_by(set, &name, "share"), share.encode());
-        context.api.ensure(Kind::Secret.at(&context.namespace, &name), Verb::Create(json!(secret))).await.map(|_| name)
+        match self.loaded(name)?.blueprint.share_of(values) {
+            Some(share) => create_a_share(context, set, name, attempt, share.encode()).await,
+            None => Ok(names::revision_secret(name, set.id())),
+        }
+    }
+
+    pub fn loaded(&self, name: &str) -> Result<&Revision> {
+        self.revisions.get(name).map(AsRef::as_ref).ok_or_else(|| Error::Unanswered(format!("{name} is not loaded")))
     }
 
     /// Leaves out the live content that cannot be stored yet, and says why there is to be no new revision.
@@ -166,6 +167,19 @@ impl Store {
     }
 }
 
+/// One node's part of a revision, which lasts as long as the job. Gives the Secret's name.
+pub(super) async fn create_a_share(
+    context: &Context<impl Api>,
+    set: &StaticPodSet,
+    revision: &str,
+    job: &str,
+    keys: files::Keys,
+) -> Result<String> {
+    let name = names::share_secret(revision, job);
+    let secret = immutable(workers::owned_by(set, &name, "share"), keys);
+    context.api.ensure(Kind::Secret.at(&context.namespace, &name), Verb::Create(json!(secret))).await.map(|_| name)
+}
+
 async fn create(context: &Context<impl Api>, set: &StaticPodSet, revision: &Revision) -> Result<()> {
     let name = names::revision_secret(&revision.name, set.id());
     if cached_version(context, &name).is_some() {
@@ -177,8 +191,7 @@ async fn create(context: &Context<impl Api>, set: &StaticPodSet, revision: &Revi
 
 /// The Secrets under the set's name that its status does not list, an earlier set's included.
 pub(super) fn surplus(context: &Context<impl Api>, set: &StaticPodSet, status: &Status) -> Vec<String> {
-    let attempts: BTreeSet<_> =
-        status.nodes.iter().filter_map(|node| Some(node.state.installer()?.job.id.as_str())).collect();
+    let attempts: BTreeSet<_> = status.nodes.iter().flat_map(|node| node.jobs()).map(|job| job.id.as_str()).collect();
     let listed = |secret: &String| {
         let attempt = secret.rsplit('-').next().filter(|attempt| attempts.contains(attempt));
         status.stored().any(|name| {

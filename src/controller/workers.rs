@@ -4,15 +4,16 @@ use super::{
     Context, Options,
     api::{Api, Kind, Verb},
     pods,
-    store::Store,
+    store::{self, Store},
 };
 use crate::{
-    api::{Goal, StaticPodSet, names},
+    api::{Goal, Output, StaticPodSet, names},
     cluster::{
         client::{Error, Result, ask},
         views::{PodView, key, version},
     },
-    rollout::Action,
+    rollout::{Action, Supply, Worker, WorkerState},
+    tryout,
 };
 use k8s_openapi::api::core::v1::{LocalObjectReference, Pod};
 use kube::{Client, Resource, api::ObjectMeta};
@@ -69,12 +70,16 @@ pub(super) fn owned_by(set: &StaticPodSet, name: &str, component: &str) -> Objec
 
 pub(super) async fn delete(context: &Context<impl Api>, pod: &str) -> Result<()> {
     context.api.ensure(Kind::Pod.at(&context.namespace, pod), Verb::Delete).await?;
-    // The next pass may come before the watch has told of this, and would do it again.
+    amend_the_cached(context, pod, |worker| worker.deleting = true);
+    Ok(())
+}
+
+/// The next pass may come before the watch has told of our write, and would do it again.
+fn amend_the_cached(context: &Context<impl Api>, pod: &str, change: impl FnOnce(&mut Worker)) {
     if let Some(PodView::Worker { worker, .. }) = context.shared.lock().pods.rows.get_mut(&key(&context.namespace, pod))
     {
-        Arc::make_mut(worker).deleting = true;
+        change(Arc::make_mut(worker));
     }
-    Ok(())
 }
 
 /// Gives the pod's version, unless it was there already.
@@ -116,10 +121,31 @@ pub(super) async fn perform(
             nudge(context, set.pod_namespace(), &names::mirror_pod(set.name(), node), value).await.map(|()| None)
         }
         Action::Pull { pod, node, images } => {
-            create(context, owned_by(set, pod, "puller"), pods::puller(node, images)).await
+            create(context, owned_by(set, pod, names::PULLER), pods::puller(node, images)).await
+        }
+        Action::Stop { pod } => {
+            let patch = Verb::Patch(json!({"spec": {"activeDeadlineSeconds": names::STOPPED}}));
+            context.api.ensure(Kind::Pod.at(&context.namespace, pod), patch).await?;
+            amend_the_cached(context, pod, |worker| worker.state = WorkerState::Stopped);
+            Ok(None)
+        }
+        Action::Print { pod, node } => {
+            create(context, owned_by(set, pod, Output::ROLE), pods::printer(node, set.name(), &context.image)).await
+        }
+        Action::Try { pod, node, role, id, draft, files, lifetime } => {
+            let mut spec = pods::tryout(node, draft, *lifetime, &context.image);
+            for Supply { name, values } in files {
+                let (blueprint, secret) = (&store.loaded(name)?.blueprint, names::share_secret(name, id));
+                let keys = tryout::mount_from_a_secret(&mut spec, blueprint, values, &secret);
+                let keys = keys.map_err(|cause| Error::Refused { code: 422, message: cause.message })?;
+                if !keys.is_empty() {
+                    store::create_a_share(context, set, name, id, keys).await?;
+                }
+            }
+            create(context, owned_by(set, pod, role), spec).await
         }
         Action::Install { pod, node, task, order, revision, live, loan } => {
-            let mut metadata = owned_by(set, pod, "installer");
+            let mut metadata = owned_by(set, pod, names::INSTALLER);
             metadata.labels.get_or_insert_default().insert(names::ACTION.into(), format!("{task:?}"));
             let content = if let Goal::Install { content, .. } = &order.goal { Some(content) } else { None };
             let mut secrets = [None, None];

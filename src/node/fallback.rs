@@ -7,6 +7,7 @@ use super::{
 use crate::{
     api::{Found, Order, Place, names},
     revision::manifest_text,
+    tryout::hide_ports,
 };
 use serde_json::{Value, json};
 use std::{
@@ -103,8 +104,8 @@ pub(super) fn stand_in(disk: &mut impl Disk, order: &Order, restored: &[u8], uid
     // For a moment it runs beside its successor, which the kubelet must not refuse for want of room.
     let on_host = pod["spec"]["hostNetwork"] == true;
     let containers = pod.pointer_mut("/spec/containers").and_then(Value::as_array_mut);
-    for container in containers.into_iter().flatten().filter_map(Value::as_object_mut) {
-        container.remove("resources");
+    for container in containers.into_iter().flatten() {
+        container.as_object_mut().and_then(|fields| fields.remove("resources"));
         if on_host {
             hide_ports(container);
         }
@@ -115,15 +116,4 @@ pub(super) fn stand_in(disk: &mut impl Disk, order: &Order, restored: &[u8], uid
     pod["metadata"] = json!({"name": stand_in_name(place), "namespace": place.namespace});
     declare(disk, place, &stand_in_file(place), &manifest_text(pod, &order.fence.id))?;
     Ok(manifest_text(stopped, &order.fence.id))
-}
-
-/// On the host's network the ports only reserve, but a probe may refer to one by its name.
-fn hide_ports(container: &mut serde_json::Map<String, Value>) {
-    let ports = container.remove("ports").unwrap_or_default();
-    let handlers = container.values_mut().filter_map(Value::as_object_mut).flat_map(|probe| probe.values_mut());
-    for port in handlers.filter_map(|handler| handler.get_mut("port")) {
-        if let Some(named) = ports.as_array().into_iter().flatten().find(|declared| declared["name"] == *port) {
-            *port = named["containerPort"].clone();
-        }
-    }
 }

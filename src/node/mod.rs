@@ -12,6 +12,7 @@
 //!   saved/                manifests that we adopted or overwrote, and the log of an undone pod
 //! ```
 
+mod beside;
 mod contents;
 mod disk;
 mod duplicates;
@@ -23,6 +24,7 @@ mod ledger;
 mod live;
 mod nudge;
 mod pod_logs;
+mod process_table;
 mod processes;
 mod saved;
 mod watchdog;
@@ -33,12 +35,15 @@ pub use {
     host::Host,
     install::{Supplies, carry_out},
     nudge::rewrite,
+    pod_logs::Restarted,
     watchdog::{LastRun, Watchdog},
 };
 
+pub use beside::{NODE_ADDRESS_VARIABLE, NOTES, Whose, preflight, prove};
 pub use ledger::FORMAT as LEDGER_FORMAT;
 pub use pod_logs::POD_LOGS;
-pub use processes::{FALLBACK_VARIABLE, LIVE_MOUNT, ORDER_VARIABLE, REVISION_MOUNT, fallback, install};
+pub use process_table::NODE_PROCESSES;
+pub use processes::{FALLBACK_VARIABLE, LIVE_MOUNT, ORDER_VARIABLE, REVISION_MOUNT, fallback, install, print};
 
 #[cfg(test)]
 mod tests;

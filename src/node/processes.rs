@@ -1,18 +1,22 @@
-//! The two processes that run on a node: the installer, and the local fallback.
+//! The processes that use a set's folder on a node: the installer, the local fallback, and the printer of a saved log.
 
 use super::{
+    disk::Disk,
     fallback::PRESENCE,
     host::Host,
     install::{Supplies, carry_out},
     nudge,
-    pod_logs::{Endings, POD_LOGS, PodLogs},
+    pod_logs::{Endings, POD_LOGS, PodLogs, Restarted, as_printed},
+    process_table::ProcessTable,
+    saved,
     watchdog::{LastRun, Watchdog},
 };
 use crate::{
     api::{Found, Goal, LocalNudge, Order, Place, Report, names, one_line, seconds},
-    revision::{Blueprint, Snapshot},
+    revision::{Blueprint, Snapshot, entries},
 };
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use std::{
     error::Error,
     fs,
@@ -27,11 +31,11 @@ pub const ORDER_VARIABLE: &str = "STATIC_POD_ORDER";
 pub const FALLBACK_VARIABLE: &str = "STATIC_POD_FALLBACK";
 pub const REVISION_MOUNT: &str = "/run/revision";
 pub const LIVE_MOUNT: &str = "/run/live";
-const TERMINATION_LOG: &str = "/dev/termination-log";
+pub(super) const TERMINATION_LOG: &str = "/dev/termination-log";
 /// After the end of the outgoing pod, which takes the kubelet a second or two to notice and clear away.
 const NUDGES: [Duration; 3] = [Duration::from_millis(1800), Duration::from_secs(4), Duration::from_secs(8)];
 
-fn parse<T: DeserializeOwned>(order: &str) -> Result<T, String> {
+pub(super) fn parse<T: DeserializeOwned>(order: &str) -> Result<T, String> {
     serde_json::from_str(order).map_err(|error| format!("{ORDER_VARIABLE} is not an order: {error}"))
 }
 
@@ -70,7 +74,12 @@ fn try_to_install(order: &str, fallback: Option<&str>) -> Result<Report, Box<dyn
         let pod = names::mirror_pod(&order.place.set, &nudge.node);
         Some((nudge, PodLogs::newest(Path::new(POD_LOGS), &order.place.namespace, &pod, UNIX_EPOCH)?.watch()?))
     });
-    let supplies = Supplies { revision: revision.as_ref(), live: live.as_ref(), fallback: &fallback };
+    let log = order
+        .failed_on
+        .as_ref()
+        .map(|node| logs_of_the_manifest(&order.place, node).map_or(Vec::new(), |it| it.ends()));
+    let supplies =
+        Supplies { revision: revision.as_ref(), live: live.as_ref(), fallback: &fallback, log: log.as_deref() };
     let report = carry_out(&mut host(), &order, supplies);
     drop(held);
     if let (Some((nudge, endings)), Report::Done(survey)) = (outgoing, &report)
@@ -142,5 +151,18 @@ fn logs_of_the_manifest(place: &Place, node: &str) -> Option<PodLogs> {
 }
 
 fn last_run(place: &Place, node: &str) -> Option<LastRun> {
-    logs_of_the_manifest(place, node).map(|logs| LastRun { container: logs.most_started(), uid: logs.uid })
+    let logs = logs_of_the_manifest(place, node)?;
+    let pod: Value = serde_saphyr::from_slice(&fs::read(&place.manifest_path).ok()?).ok()?;
+    let names = entries(&pod["spec"]["initContainers"]).iter().filter_map(|container| container["name"].as_str());
+    let restarted = logs.most_started(&logs.done_with(&Vec::from_iter(names.map(String::from))));
+    // Another runtime may run it where the node's process table does not show it.
+    let is_visible = pod["spec"]["runtimeClassName"].is_null();
+    let has_ended = |it: &Restarted| ProcessTable::of_the_node().runs(&logs.uid, &it.container) == Some(false);
+    let is_down = is_visible && restarted.as_ref().is_some_and(|it| it.starts > 1 && has_ended(it));
+    Some(LastRun { restarted, is_down, log: logs.ends(), uid: logs.uid })
+}
+
+pub fn print(set: &str) -> io::Result<()> {
+    let log = host().read(&saved::log_file(&names::home(set)))?.unwrap_or_default();
+    io::stdout().write_all(&as_printed(&log))
 }

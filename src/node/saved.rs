@@ -16,7 +16,17 @@ pub(super) fn previous_file(home: &Path) -> PathBuf {
     home.join(names::PREVIOUS)
 }
 
-pub(super) fn put(disk: &mut impl Disk, home: &Path, name: &str, entry: &Entry) -> io::Result<()> {
+pub(super) fn log_file(home: &Path) -> PathBuf {
+    home.join("saved").join(names::UNDONE_LOG)
+}
+
+/// The kubelet is about to delete it. It may hold a Secret, so only root reads it. Nothing waits on a full disk for this.
+pub(super) fn keep_the_log(disk: &mut impl Disk, home: &Path, log: &[u8]) -> bool {
+    let removed = disk.remove(&log_file(home));
+    removed.and_then(|()| put(disk, home, names::UNDONE_LOG, &Entry::File(log.into()))).is_ok()
+}
+
+fn put(disk: &mut impl Disk, home: &Path, name: &str, entry: &Entry) -> io::Result<()> {
     let folder = home.join("saved");
     disk::ensure_folder(disk, &folder, Access::PRIVATE_FOLDER)?;
     disk::put_entry(disk, home, &folder.join(name), entry)

@@ -1,11 +1,12 @@
-//! The local fallback's process: it undoes a change that the operator does not confirm in time. It
-//! changes the node as the operator does, by giving the installer's code an order.
+//! The local fallback's process: it undoes a change that the operator does not confirm in time, or
+//! whose pod keeps crashing. It changes the node as the operator does, by giving the installer's code an order.
 
 use super::{
-    disk::{self, Disk, Entry},
+    disk::{self, Disk},
     fallback,
     install::{Supplies, carry_out},
     ledger::{Ledger, Stage, sum},
+    pod_logs::Restarted,
     saved,
 };
 use crate::api::{Contact, Fallback, Fence, Found, Goal, Order, Permit, Place, Report, Survey, names, seconds};
@@ -14,11 +15,26 @@ use std::{io, path::Path, time::Duration};
 /// A kubelet that works has by then read the folder again, and has stopped a removed pod.
 const STOPPED_WITHIN: Duration = Duration::from_secs(25);
 
-/// What the kubelet's log folders tell of the pod on trial.
+/// The kubelet's back-off puts the third start about 15 s after the first, and the fourth 20 s later still.
+const HOPELESS_CRASHES: u32 = 3;
+/// A container has a log a moment before it has a process.
+const STAYS_DOWN: Duration = Duration::from_secs(3);
+
+/// What the kubelet's log folders and the node's processes tell of the pod on trial.
+#[derive(Default)]
 pub struct LastRun {
     pub uid: String,
-    /// The container that was started most often, how often, and the end of its log.
-    pub container: Option<(String, u32, Vec<u8>)>,
+    /// The container that was started most often.
+    pub restarted: Option<Restarted>,
+    /// That container has no process.
+    pub is_down: bool,
+    pub log: Vec<u8>,
+}
+
+impl LastRun {
+    fn starts(&self) -> u32 {
+        self.restarted.as_ref().map_or(0, |it| it.starts)
+    }
 }
 
 /// Its times are the process's own uptime. So a wrong clock does not matter, and a pod gets its full
@@ -30,13 +46,13 @@ pub enum Watchdog {
     Watching {
         attempt: String,
         due: Duration,
+        /// How often the pod had been started when this process first looked. A reboot is no crash.
+        earlier_starts: u32,
+        /// Since when it has been down, after one crash too many.
+        hopeless_since: Option<Duration>,
     },
     /// Its own manifest is gone. To outlive that shows that the kubelet replaces no pods.
-    Lingering {
-        undone: Box<Survey>,
-        uid: Option<String>,
-        due: Duration,
-    },
+    Lingering { undone: Box<Survey>, uid: Option<String>, due: Duration },
 }
 
 impl Watchdog {
@@ -44,6 +60,7 @@ impl Watchdog {
     pub fn due(&self) -> Option<Duration> {
         match self {
             Self::Idle => None,
+            Self::Watching { due, hopeless_since: Some(since), .. } => Some((*since + STAYS_DOWN).min(*due)),
             Self::Watching { due, .. } | Self::Lingering { due, .. } => Some(*due),
         }
     }
@@ -57,11 +74,22 @@ impl Watchdog {
         last_run: impl FnOnce() -> Option<LastRun>,
     ) -> io::Result<Self> {
         match (self, armed(disk, place)?) {
-            (Self::Watching { attempt, due }, Some((on_trial, _))) if *attempt == on_trial => {
-                let is_held = disk.entry(&names::hold(&place.set))?.is_some();
-                if uptime < *due || is_held { Ok(self.clone()) } else { fall_back(disk, place, uptime, last_run()) }
+            (&Self::Watching { ref attempt, due, earlier_starts, hopeless_since }, Some((on_trial, _)))
+                if *attempt == on_trial =>
+            {
+                let (is_held, run) = (disk.entry(&names::hold(&place.set))?.is_some(), last_run());
+                let is_hopeless =
+                    |run: &LastRun| run.is_down && run.starts().saturating_sub(earlier_starts) >= HOPELESS_CRASHES;
+                let hopeless_since = run.as_ref().is_some_and(is_hopeless).then(|| hopeless_since.unwrap_or(uptime));
+                if !is_held && (uptime >= due || hopeless_since.is_some_and(|since| uptime >= since + STAYS_DOWN)) {
+                    return fall_back(disk, place, uptime, run);
+                }
+                Ok(Self::Watching { attempt: on_trial, due, earlier_starts, hopeless_since })
             }
-            (_, Some((attempt, patience))) => Ok(Self::Watching { attempt, due: uptime + patience }),
+            (_, Some((attempt, patience))) => {
+                let earlier_starts = last_run().map_or(0, |run| run.starts());
+                Ok(Self::Watching { attempt, due: uptime + patience, earlier_starts, hopeless_since: None })
+            }
             (Self::Lingering { due, .. }, None) if uptime < *due => Ok(self.clone()),
             (Self::Lingering { undone, uid, .. }, None) => {
                 let now = give(disk, place, Goal::Inspect, Permit::default())?;
@@ -101,8 +129,8 @@ fn only_ours() -> Permit {
 }
 
 fn fall_back(disk: &mut impl Disk, place: &Place, uptime: Duration, run: Option<LastRun>) -> io::Result<Watchdog> {
-    let (uid, container) = run.map(|run| (run.uid, run.container)).unzip();
-    let account = account(disk, place, container.flatten());
+    let uid = run.as_ref().map(|run| run.uid.clone());
+    let account = account(disk, place, run.unwrap_or_default());
     let before = give(disk, place, Goal::Inspect, Permit::default())?;
     let undone = give(disk, place, Goal::FallBack { account }, only_ours())?;
     let stopped_a_pod = undone.found != before.found;
@@ -123,6 +151,7 @@ fn give(disk: &mut impl Disk, place: &Place, goal: Goal, over: Permit) -> io::Re
         live: None,
         fallback: None,
         nudge: None,
+        failed_on: None,
     };
     match carry_out(disk, &order, Supplies::default()) {
         Report::Done(survey) => Ok(survey),
@@ -130,15 +159,11 @@ fn give(disk: &mut impl Disk, place: &Place, goal: Goal, over: Permit) -> io::Re
     }
 }
 
-/// The log stays on the node: it may hold a Secret, and the kubelet is about to delete it.
-fn account(disk: &mut impl Disk, place: &Place, container: Option<(String, u32, Vec<u8>)>) -> String {
-    const LOG: &str = "undone.log";
-    let Some((container, starts, tail)) = container else { return "its kubelet has no log of the pod".into() };
+fn account(disk: &mut impl Disk, place: &Place, LastRun { restarted, log, .. }: LastRun) -> String {
     let home = names::home(&place.set);
+    let is_saved = saved::keep_the_log(disk, &home, &log);
+    let Some(Restarted { container, starts }) = restarted else { return "its kubelet has no log of the pod".into() };
     let times = if starts == 1 { "once".into() } else { format!("{starts} times") };
-    let started = format!("container {container} was started {times}");
-    match saved::put(disk, &home, LOG, &Entry::File(tail)) {
-        Ok(()) => format!("{started}, and its last log is in {}/saved/{LOG} there", home.display()),
-        Err(_) => started,
-    }
+    let saved = is_saved.then(|| format!(", and its last log is in {} there", saved::log_file(&home).display()));
+    format!("container {container} was started {times}{}", saved.unwrap_or_default())
 }

@@ -1,8 +1,8 @@
 //! Turns a snapshot and one node's values into that node's pod and files.
 
 use super::{
-    CONTAINER_LISTS, MountPoint, Snapshot, Source, invalid, nesting,
-    values::{substitute, substitute_in},
+    CONTAINER_LISTS, MountPoint, Snapshot, Source, each_container, invalid, list_in, nesting,
+    values::{for_the_kubelet, substitute, substitute_in},
     volumes::{self, Volume},
 };
 use crate::api::{Cause, Reason, Values, names};
@@ -78,8 +78,7 @@ impl Blueprint {
         let mut pod = self.skeleton.clone();
         let mut spec = pod["spec"].take();
         substitute_in(&mut pod, values);
-        // The kubelet expands $(VAR) in these fields, and must leave a node's value as it is.
-        let escaped: Values = values.iter().map(|(name, value)| (name.clone(), value.replace('$', "$$"))).collect();
+        let escaped = for_the_kubelet(values);
         for (field, value) in spec.as_object_mut().into_iter().flatten() {
             if !CONTAINER_LISTS.contains(&field.as_str()) {
                 substitute_in(value, values);
@@ -181,16 +180,6 @@ impl Blueprint {
         }
         Ok(entries)
     }
-}
-
-fn list_in<'a>(holder: &'a mut Value, field: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    holder.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten()
-}
-
-fn each_container(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
-    let lists =
-        spec.as_object_mut().into_iter().flatten().filter(|(field, _)| CONTAINER_LISTS.contains(&field.as_str()));
-    lists.filter_map(|(_, list)| list.as_array_mut()).flatten()
 }
 
 /// The manifest's text. It is YAML in JSON's syntax, in which no string can be mistaken for a

@@ -2,7 +2,7 @@
 //! Stored revisions do not pass through here, so these rules may grow stricter.
 
 use super::{CONTAINER_LISTS, SourceKind, containers, entries, invalid, volumes::Volume};
-use crate::api::{Cause, StaticPodSet, names};
+use crate::api::{Cause, Check, StaticPodSet, names};
 use serde_json::Value;
 
 const SPEC: &str = "spec.template.spec";
@@ -60,6 +60,7 @@ pub(super) fn check(set: &StaticPodSet, volumes: &[Volume]) -> Result<(), Cause>
             check_container(container, &field, entries(&spec["volumes"]))?;
         }
     }
+    check_checks(&set.spec.checks, spec)?;
     check_rendered(&set.spec.rendered_volumes, volumes)?;
     check_live(&set.spec.live_volumes, volumes, spec)
 }
@@ -116,6 +117,25 @@ fn check_container(container: &Value, field: &str, volumes: &[Value]) -> Result<
                 &format!("{field}.volumeMounts[{index}].name"),
                 format!("there is no volume called {}; add it", mount["name"]),
             ));
+        }
+    }
+    Ok(())
+}
+
+fn check_checks(checks: &[Check], spec: &Value) -> Result<(), Cause> {
+    for (index, check) in checks.iter().enumerate() {
+        let refuse = |field: &str, why: &str| Err(invalid(&format!("spec.checks[{index}].{field}"), why));
+        if !names::is_dns_label(&check.name) {
+            return refuse("name", "must be of lower-case letters, digits and dashes");
+        }
+        if checks[..index].iter().any(|earlier| earlier.name == check.name) {
+            return refuse("name", "an earlier check has this name; change one");
+        }
+        if check.container.as_ref().is_some_and(|name| containers(spec).all(|it| it["name"] != *name)) {
+            return refuse("container", "the template has no container of this name; name one that it has");
+        }
+        if check.command.first().is_none_or(String::is_empty) {
+            return refuse("command", "must begin with a program");
         }
     }
     Ok(())

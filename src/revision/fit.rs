@@ -57,7 +57,7 @@ impl Needs {
 pub fn qos_class(spec: &Value) -> &'static str {
     let amounts = |holder: &Value| {
         ["cpu", "memory"].map(|resource| {
-            let [request, limit] = ["requests", "limits"].map(|kind| number(&holder["resources"][kind][resource]));
+            let [request, limit] = ["requests", "limits"].map(|kind| quantity_in(&holder["resources"][kind][resource]));
             (request.or(limit).unwrap_or(0.0), limit.unwrap_or(0.0))
         })
     };
@@ -73,14 +73,14 @@ pub fn qos_class(spec: &Value) -> &'static str {
     }
 }
 
-fn number(value: &Value) -> Option<f64> {
+pub fn quantity_in(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| quantity(value.as_str()?))
 }
 
 fn pod_request(spec: &Value, resource: &str) -> f64 {
-    let request = |holder: &Value| number(&holder["resources"]["requests"][resource]);
+    let request = |holder: &Value| quantity_in(&holder["resources"]["requests"][resource]);
     let of_container = |container: &Value| {
-        request(container).or_else(|| number(&container["resources"]["limits"][resource])).unwrap_or(0.0)
+        request(container).or_else(|| quantity_in(&container["resources"]["limits"][resource])).unwrap_or(0.0)
     };
     let (mut sidecars, mut peak) = (0.0, 0.0_f64);
     for container in entries(&spec["initContainers"]) {
@@ -90,7 +90,7 @@ fn pod_request(spec: &Value, resource: &str) -> f64 {
         }
     }
     let running = sidecars + entries(&spec["containers"]).iter().map(of_container).sum::<f64>();
-    request(spec).unwrap_or(peak.max(running)) + number(&spec["overhead"][resource]).unwrap_or(0.0)
+    request(spec).unwrap_or(peak.max(running)) + quantity_in(&spec["overhead"][resource]).unwrap_or(0.0)
 }
 
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];

@@ -15,12 +15,12 @@ mod warnings;
 
 pub use blueprint::{Blueprint, File, manifest_text};
 pub use digest::{DigestKey, Revision};
-pub use fit::qos_class;
+pub use fit::{qos_class, quantity_in};
 pub use images::Images;
 pub use nesting::MountPoint;
 pub use snapshot::{Inputs, Snapshot};
 pub use values::{Facts, literally};
-pub use volumes::{Source, SourceKind, stand_ins};
+pub use volumes::{Source, SourceKind, lacks, stand_ins};
 pub use wanted::{live_contents, live_sources, sources_to_read, wanted};
 pub use warnings::{names_a_secret, warnings};
 
@@ -40,6 +40,24 @@ pub const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
 pub fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
     CONTAINER_LISTS.iter().flat_map(|list| entries(&spec[list]))
+}
+
+pub fn list_in<'a>(holder: &'a mut Value, field: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    holder.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+pub fn each_container(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let lists =
+        spec.as_object_mut().into_iter().flatten().filter(|(field, _)| CONTAINER_LISTS.contains(&field.as_str()));
+    lists.filter_map(|(_, list)| list.as_array_mut()).flatten()
+}
+
+/// Adds to a list that may be absent.
+pub fn push(list: &mut Value, item: Value) {
+    match list.as_array_mut() {
+        Some(items) => items.push(item),
+        None => *list = Value::Array(vec![item]),
+    }
 }
 
 #[cfg(test)]

@@ -165,7 +165,20 @@ pub(super) fn substitute_in(tree: &mut Value, values: &Values) {
     }
 }
 
+/// The kubelet expands `$(VAR)` in a command, its arguments and its variables, and must leave a node's value as it is.
+pub(super) fn for_the_kubelet(values: &Values) -> Values {
+    values.iter().map(|(name, value)| (name.clone(), value.replace('$', "$$"))).collect()
+}
+
 impl Facts {
+    /// A command line that is in no template, with this node's values.
+    pub fn fill_in(&self, words: &[String]) -> Result<Vec<String>, Cause> {
+        let (mut words, mut values) = (Value::from(words), Values::new());
+        self.look_up(&references_in(&words), &mut values)?;
+        substitute_in(&mut words, &for_the_kubelet(&values));
+        Ok(super::entries(&words).iter().filter_map(Value::as_str).map(String::from).collect())
+    }
+
     pub(super) fn look_up<'e>(
         &self,
         expressions: impl IntoIterator<Item = &'e String>,

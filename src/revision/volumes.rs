@@ -83,6 +83,16 @@ pub fn stand_ins(template: &Value) -> Result<Inputs, Cause> {
     Ok(inputs)
 }
 
+/// Whether the volume is known to have nothing at this path. `given` are the inputs whose keys are known.
+pub fn lacks(template: &Value, volume: &str, path: &str, given: &Inputs) -> bool {
+    let may_have_it = |projection: &Projection| match &projection.items[..] {
+        [] => given.get(&projection.source).is_none_or(|keys| keys.contains_key(path)),
+        items => items.iter().any(|item| std::path::Path::new(&item.path).starts_with(path)),
+    };
+    let mut volumes = parse(template).unwrap_or_default().into_iter();
+    !path.is_empty() && volumes.any(|it| it.name == volume && !it.projections.iter().any(may_have_it))
+}
+
 pub(super) fn parse(template: &Value) -> Result<Vec<Volume>, Cause> {
     let mut volumes = Vec::new();
     for (index, volume) in entries(&template["spec"]["volumes"]).iter().enumerate() {

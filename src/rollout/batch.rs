@@ -12,7 +12,7 @@ const MANY: usize = 10;
 /// How long `next` may wait for more news. It waits no longer once nine in ten of the nodes at work
 /// have some, because each write that claims nodes also costs a fresh read of them all.
 pub fn linger(stored: &Status, next: &Status) -> Duration {
-    let is_at_work = |node: &&NodeStatus| node.state.change().is_some() || node.puller().is_some();
+    let is_at_work = |node: &&NodeStatus| node.state.change().is_some() || node.is_preparing();
     let before: BTreeMap<_, _> = stored.nodes.iter().filter(is_at_work).map(|node| (&node.uid, node)).collect();
     let has_news = |node: &&NodeStatus| {
         let is_minor = is_starting(node) && (node.seen == Seen::Awaited || before.len() >= MANY);

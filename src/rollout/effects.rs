@@ -1,7 +1,7 @@
 //! All that a plan brings about besides its status.
 
 use super::{Action, Event};
-use crate::api::{Cause, Time};
+use crate::api::{Cause, Time, Tryout};
 use std::fmt::Display;
 
 #[derive(Default)]
@@ -24,6 +24,11 @@ pub(super) enum Finding {
         passed: Time,
     },
     LiveFailed(Cause),
+    LeftOut {
+        node: String,
+        tryout: Tryout,
+        why: String,
+    },
 }
 
 impl Effects {

@@ -1,7 +1,9 @@
 //! What a rollout would do: the planner, run again and again on nodes where every change works at once.
 
 use super::{Action, Cluster, Mirror, Observation, Worker, WorkerState, plan};
-use crate::api::{ConditionType, Deployed, Found, Goal, Manifest, NodeStatus, Order, Origin, Survey, Time, seconds};
+use crate::api::{
+    ConditionType, Deployed, Found, Goal, Manifest, NodeStatus, Order, Origin, Survey, Time, Tryout, seconds,
+};
 use serde::Serialize;
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -28,6 +30,9 @@ pub struct Forecast {
     /// Why the set would not be Ready after them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub then: Option<String>,
+    /// What it would go without, such as a surge.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
@@ -53,11 +58,16 @@ pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
                     (pod, WorkerState::Reported(disk.clone().into()))
                 }
                 Action::Pull { pod, .. } => (pod, WorkerState::Pulled),
+                Action::Try { pod, role, .. } => {
+                    idle = 0;
+                    (pod, if *role == Tryout::Surge.role() { WorkerState::Relieved } else { WorkerState::Passed })
+                }
+                Action::Print { pod, .. } => (pod, WorkerState::Passed),
                 Action::DeleteWorker { pod } => {
                     cluster.workers.remove(pod);
                     continue;
                 }
-                Action::Nudge { .. } => continue,
+                Action::Nudge { .. } | Action::Stop { .. } => continue,
             };
             cluster.workers.insert(pod.clone(), Arc::new(Worker { set_uid: set.id().into(), deleting: false, state }));
             at_rest = false;
@@ -67,12 +77,16 @@ pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
         let wake = plan.wake.filter(|wake| *wake <= now + patience);
         if idle > IDLE_PASSES || (at_rest && wake.is_none()) {
             let ready = plan.status.condition(ConditionType::Ready).filter(|_| !plan.status.is(ConditionType::Ready));
-            return Forecast { steps, then: ready.map(|ready| format!("{}: {}", ready.reason, ready.message)) };
+            let then = ready.map(|ready| format!("{}: {}", ready.reason, ready.message));
+            let warnings = if steps.is_empty() { Vec::new() } else { plan.status.left_out };
+            return Forecast { steps, then, warnings };
         }
         now = wake.filter(|_| at_rest).unwrap_or(now);
         set.status = Some(plan.status);
     }
-    Forecast { steps, then: Some("the rollout goes on, further than is worked out here".into()) }
+    let (then, warnings) =
+        (Some("the rollout goes on, further than is worked out here".into()), set.known().left_out.clone());
+    Forecast { steps, then, warnings }
 }
 
 fn as_recorded(node: &NodeStatus) -> Option<Survey> {

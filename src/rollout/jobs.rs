@@ -1,10 +1,9 @@
-//! What has become of the disposable pod that does a job: an installer or a puller.
+//! What has become of the disposable pod that does a job.
 
 use super::{Node, Worker, WorkerState, scene::Scene};
 use crate::api::{Cause, Job, Reason, Report, Time, names, seconds};
 
-pub(super) const INSTALLER: &str = "installer";
-pub(super) const PULLER: &str = "puller";
+pub(super) use names::{INSTALLER, PULLER};
 
 const LONGEST_PAUSE_SECONDS: u32 = 30;
 /// One or two lost pods are a drain or a clean-up, and nothing to report.
@@ -84,9 +83,10 @@ pub(super) fn progress(scene: &Scene, role: &str, node: &Node, job: &Job) -> Pro
             waiting((role == INSTALLER).then_some(deadline), (!known).then_some(cause))
         }
         Some(WorkerState::Pending(state)) => waiting(Some(deadline), stuck(state)),
-        Some(WorkerState::Running) => {
+        // The machine times a tryout.
+        Some(WorkerState::Running) if [INSTALLER, PULLER].contains(&role) => {
             Progress { is_running: scene.now < deadline, ..waiting(Some(deadline), stuck("running")) }
         }
-        Some(WorkerState::Reported(_) | WorkerState::Pulled) => Progress { is_running: true, ..waiting(None, None) },
+        Some(_) => Progress { is_running: true, ..waiting(None, None) },
     }
 }

@@ -6,6 +6,7 @@
 //! | `members`, `revisions`, `live`, `requests` | Which nodes, revisions and requests are there? |
 //! | `machine` | What has happened on this node, and what state is it in now? |
 //! | `desired` | What should this node have? |
+//! | `tryouts` | Which checks, rehearsal and surge is that due? |
 //! | `gates` | May it get that now? |
 //! | `schedule` | Which installers does that take? |
 //! | `report` | What do we say? |
@@ -31,6 +32,7 @@ mod room;
 mod scene;
 mod schedule;
 mod target;
+mod tryouts;
 
 pub use batch::{linger, rest};
 pub use forecast::{Effect, Forecast, forecast};
@@ -45,14 +47,17 @@ pub fn plan(seen: &Observation, now: Time) -> Plan {
     let (mut members, refusal) = members::gather(seen, records);
     scene.status.refusal = refusal.or(scene.status.refusal.take());
     revisions::follow_the_spec(&mut scene, &mut members, &mut effects);
+    tryouts::follow_the_settings(&mut scene, &mut members);
 
     let mut members = machine::step_all(&scene, members, &mut effects);
-    revisions::take_in(&mut scene.status, std::mem::take(&mut effects.findings));
+    revisions::take_in(&mut scene, &mut effects);
     members.iter_mut().for_each(|member| target::renumber(&scene, member));
+    members.iter_mut().for_each(tryouts::forget_a_needless_failure);
     requests::accept(&mut scene, &mut members, &mut effects);
     canary::choose(&scene, &mut members);
 
     schedule::schedule(&mut scene, &mut members, &mut effects);
+    revisions::take_in(&mut scene, &mut effects);
     members.retain(|member| !member.is_released(scene.spec));
     report::conclude(scene, members, effects)
 }

@@ -44,11 +44,12 @@ pub struct Cluster {
     pub nodes: Vec<Arc<Node>>,
     /// The pods that have the name of one of the set's mirror pods, by the node that it stands for.
     pub mirrors: BTreeMap<String, Arc<Mirror>>,
-    /// The installers and pullers that carry the set's name, by their own.
+    /// The workers that carry the set's name, by their own.
     pub workers: BTreeMap<String, Arc<Worker>>,
     /// The namespace's other static pods, on each node whose pod is down on probation.
     pub neighbours: BTreeMap<String, Neighbours>,
-    /// The kubelet's last warning about the pod, by node. It is fetched only to explain a failure.
+    /// The kubelet's last warning about the pod, by node, and about a tryout, by its pod's name. They
+    /// are fetched only to explain a failure.
     pub remarks: BTreeMap<String, Remark>,
 }
 
@@ -99,6 +100,8 @@ pub struct Mirror {
     /// That it is not Ready is not the kubelet's word, so the pod may well serve.
     pub is_unreported: bool,
     pub crash_looping: bool,
+    /// How many times a container that is down now has ended.
+    pub crashes: u32,
     pub obstacle: Option<Obstacle>,
     /// What the kubelet says is wrong with it.
     pub complaint: Option<String>,
@@ -107,6 +110,8 @@ pub struct Mirror {
     pub probing: u32,
     /// The images that the node has for it.
     pub images: Vec<String>,
+    /// The port that it lets a second API server listen on.
+    pub shared_port: Option<u16>,
 }
 
 /// Why one of a pod's containers has not been made.
@@ -116,7 +121,7 @@ pub enum Obstacle {
     NoContainer,
 }
 
-/// An installer or a puller.
+/// A pod that we run on a node for one job.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Worker {
     pub set_uid: String,
@@ -131,4 +136,14 @@ pub enum WorkerState {
     Running,
     Reported(Report),
     Pulled,
+    /// A check has ended well, a rehearsal is Ready, or a surge's second pod has proved that it serves.
+    Passed,
+    /// The static pod that was started beside a surge's second one has proved that too.
+    Relieved,
+    /// How one of the user's containers ended.
+    Failed(String),
+    /// Why the node cannot run a second pod.
+    Unsafe(String),
+    /// We have had it ended, and keep it for its log.
+    Stopped,
 }

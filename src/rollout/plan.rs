@@ -1,8 +1,9 @@
 //! What the planner answers. It leaves the executor nothing to decide.
 
 use crate::{
-    api::{Order, Status, Task, Time},
-    revision::Images,
+    api::{Content, Order, Status, Task, Time, Values},
+    revision::{Images, Revision},
+    tryout::Draft,
 };
 
 #[derive(Debug)]
@@ -49,6 +50,25 @@ pub enum Action {
         node: String,
         images: Images,
     },
+    /// `files` are those that the node does not have yet. The pod is ended after `lifetime` seconds.
+    Try {
+        pod: String,
+        node: String,
+        role: &'static str,
+        id: String,
+        draft: Draft,
+        files: Vec<Supply>,
+        lifetime: u32,
+    },
+    /// End a worker's containers, and keep their logs.
+    Stop {
+        pod: String,
+    },
+    /// Run a pod that prints the log which the node has saved.
+    Print {
+        pod: String,
+        node: String,
+    },
     DeleteWorker {
         pod: String,
     },
@@ -57,6 +77,19 @@ pub enum Action {
         node: String,
         value: String,
     },
+}
+
+/// One node's files of a revision, or of the live volumes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Supply {
+    pub name: String,
+    pub values: Values,
+}
+
+impl From<(&Revision, &Content)> for Supply {
+    fn from((revision, content): (&Revision, &Content)) -> Self {
+        Self { name: revision.name.clone(), values: content.values.clone() }
+    }
 }
 
 /// The image of the pod that is replaced, for a local fallback that may not be let use ours.

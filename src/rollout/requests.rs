@@ -75,6 +75,7 @@ fn retry(record: &mut NodeStatus, now: Time) {
         (failure.retry_at, failure.late) = (now, false);
     }
     record.rejected = None;
+    record.tryouts.take_if(|progress| progress.run.as_ref().is_some_and(|run| run.job.setback.is_some()));
     record.images.take_if(|pull| pull.job.is_some());
     if record.state.change().is_none() && record.problem.is_some() {
         record.seen = Seen::Outdated;

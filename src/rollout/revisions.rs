@@ -8,7 +8,7 @@ use super::{
     target,
 };
 use crate::{
-    api::{ConditionType, Manifest, Outcome, Reason, RevisionEntry, Spec, State, Status},
+    api::{ConditionType, Manifest, Outcome, Reason, RevisionEntry, Spec, State, Status, one_line},
     revision::Revision,
 };
 use std::collections::BTreeSet;
@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 /// Inputs may overtake a rollout this often. After that they wait for its end, or the first node
 /// would restart for ever and the others never get a turn.
 const MAX_OVERTAKINGS: u32 = 2;
+const MOST_LEFT_OUT: usize = 10;
 
 pub(super) fn follow_the_spec<'a>(scene: &mut Scene<'a>, members: &mut [Member<'a>], effects: &mut Effects) {
     scene.is_up_to_date = match (&scene.seen.wanted, &scene.status.refusal) {
@@ -42,7 +43,7 @@ fn follow(scene: &mut Scene, wanted: &Revision, members: &mut [Member], effects:
     let churn = churn(scene, wanted);
     let is_moving = |member: &Member| {
         let record = &member.record;
-        member.counts() && record.problem.is_none() && (record.is_busy() || record.puller().is_some())
+        member.counts() && record.problem.is_none() && (record.is_busy() || record.is_preparing())
     };
     if churn > MAX_OVERTAKINGS && members.iter().any(is_moving) && scene.status.is(ConditionType::Progressing) {
         wait_for_the_rollout(scene);
@@ -63,7 +64,7 @@ fn add<'s>(scene: &'s mut Scene, name: &str, members: &mut [Member]) -> &'s mut 
         members.iter_mut().for_each(|member| member.record.overwrite = false);
     }
     let number = status.latest_revision.unwrap_or(0).saturating_add(1);
-    status.latest_revision = Some(number);
+    (status.latest_revision, status.left_out) = (Some(number), Vec::new());
     let entry = RevisionEntry {
         number,
         name: name.into(),
@@ -126,9 +127,15 @@ fn wait_for_the_rollout(scene: &mut Scene) {
     }
 }
 
-pub(super) fn take_in(status: &mut Status, findings: Vec<Finding>) {
-    for finding in findings {
+pub(super) fn take_in(Scene { status, spec, .. }: &mut Scene, effects: &mut Effects) {
+    for finding in effects.findings.drain(..) {
         match finding {
+            Finding::LeftOut { node, tryout, why } => {
+                let warning = one_line(&format!("{node}: {} is left out: {why}", tryout.in_words(&spec.checks)), 600);
+                if status.left_out.len() < MOST_LEFT_OUT && !status.left_out.contains(&warning) {
+                    status.left_out.push(warning);
+                }
+            }
             Finding::LatestWorks => status.revisions.last_mut().into_iter().for_each(|latest| latest.proven = true),
             Finding::LiveFailed(cause) => status.live.iter_mut().for_each(|live| live.failure = Some(cause.clone())),
             Finding::FailedLate { revision, passed } => {

@@ -2,7 +2,7 @@
 
 use super::Observation;
 use crate::{
-    api::{NodeStatus, RevisionEntry, Spec, Status, Time, seconds},
+    api::{NodeStatus, RevisionEntry, Spec, Status, Time, When, seconds},
     revision::Revision,
 };
 
@@ -34,8 +34,10 @@ impl<'a> Scene<'a> {
 
     /// How long the local fallback waits: past our own verdict, so that it acts only if we cannot.
     pub fn fallback_seconds(&self, grace: u32) -> u32 {
+        let checks = self.spec.checks.iter().filter(|check| check.when == When::After);
         [self.spec.node_timeout_seconds, self.spec.min_ready_seconds, CONFIRMING_SECONDS]
             .into_iter()
+            .chain(checks.flat_map(|check| [check.timeout_seconds, CONFIRMING_SECONDS]))
             .fold(grace, u32::saturating_add)
     }
 

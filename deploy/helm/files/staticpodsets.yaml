@@ -49,6 +49,61 @@ spec:
           spec:
             description: The static pod to run, the nodes to run it on, and how to change it safely.
             properties:
+              checks:
+                description: >-
+                  Your own commands, which run on each node in this order, with the new pod's
+                  image, files and mounts. One that fails stops the change.
+                items:
+                  properties:
+                    command:
+                      description: >-
+                        The program and its arguments, with no shell. Exit code 0 passes. It may hold
+                        per-node values.
+                      items:
+                        maxLength: 16384
+                        type: string
+                      maxItems: 128
+                      minItems: 1
+                      type: array
+                    container:
+                      description: >-
+                        The container whose image, variables, mounts and rights it gets; by default the
+                        first.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    image:
+                      description: Takes the place of that container's image.
+                      maxLength: 1024
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    name:
+                      description: "Names it in messages: lower-case letters, digits and dashes."
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    timeoutSeconds:
+                      default: 60
+                      description: It fails if it runs for longer.
+                      format: uint32
+                      maximum: 3600.0
+                      minimum: 1.0
+                      type: integer
+                    when:
+                      description: "`Before` runs while the old pod still serves. `After` runs once the new pod has been Ready for `minReadySeconds`."
+                      enum:
+                      - Before
+                      - After
+                      type: string
+                  required:
+                  - command
+                  - name
+                  - when
+                  type: object
+                maxItems: 16
+                type: array
               clusterOperator:
                 default: true
                 description: >-
@@ -276,6 +331,36 @@ spec:
                     - Rollback
                     - Halt
                     type: string
+                  rehearsal:
+                    description: >-
+                      Run the new pod beside the serving one, on another port, until it is Ready.
+                      Unless this is set, that is done for etcd, the API server, the controller manager
+                      and the scheduler.
+                    nullable: true
+                    properties:
+                      args:
+                        description: >-
+                          Added to the first container's arguments, to move it to another port and keep
+                          it from having any effect. They may hold per-node values.
+                        items:
+                          maxLength: 4096
+                          type: string
+                        maxItems: 128
+                        type: array
+                      enabled:
+                        description: True unless it is set to false.
+                        nullable: true
+                        type: boolean
+                      port:
+                        description: >-
+                          The port that its probes ask. A Kubernetes component is moved there; by default
+                          to its own port plus 10000.
+                        format: uint16
+                        maximum: 65535.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                    type: object
                   skipNodes:
                     description: >-
                       Nodes to leave alone and not count. A rollout that leaves one behind is not
@@ -285,6 +370,13 @@ spec:
                       type: string
                     maxItems: 5000
                     type: array
+                  surge:
+                    description: >-
+                      A second pod serves on the same port while the first is replaced. The program
+                      must share its port. Unless this is set, that is done for an API server with
+                      `--permit-port-sharing`.
+                    nullable: true
+                    type: boolean
                   unavailableNodes:
                     default: Wait
                     description: "`Wait` counts NotReady and cordoned nodes against `maxUnavailable`, which is right for a quorum. `Defer` leaves them out of the budget and the conditions and updates them when they return, which is right for a fleet."
@@ -478,6 +570,11 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              leftOut:
+                description: "Internal: the warnings about checks, rehearsals and surges that the latest revision went without."
+                items:
+                  type: string
+                type: array
               live:
                 description: The content of the live volumes.
                 nullable: true
@@ -721,6 +818,10 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              triedWith:
+                description: "Internal: a hash of the settings for those, unless they are the defaults."
+                nullable: true
+                type: string
               turn:
                 description: "Internal: since when the set has wanted its turn in its group."
                 format: date-time

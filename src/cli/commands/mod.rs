@@ -5,6 +5,7 @@ mod diff;
 mod history;
 mod import;
 mod lint;
+mod logs;
 mod preview;
 mod render;
 mod status;
@@ -28,6 +29,8 @@ pub enum Command {
         after_help = "Exits with 0 if the set is Ready, 1 if it is Degraded, 3 if it is held,\n4 if it has not ended, and 2 if the command itself fails."
     )]
     Status(status::Status),
+    /// Print the output of the check, the rehearsal or the pod that failed
+    Logs(logs::Logs),
     /// List a set's revisions
     History(OneSet),
     /// Show what a revision changed, or what a file would
@@ -81,6 +84,7 @@ impl Command {
         let (remote, format) = (async || Remote::connect(&options.connection).await, options.output);
         match self {
             Self::Status(status) => status.run(&remote().await?, format).await,
+            Self::Logs(logs) => logs.run(&remote().await?, format).await,
             Self::History(OneSet { set }) => history::run(&remote().await?, &set, format).await,
             Self::Diff(diff) => diff.run(&remote().await?, options).await,
             Self::Undo(undo) => undo.run(&remote().await?, format).await,

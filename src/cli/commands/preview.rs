@@ -174,6 +174,8 @@ impl Preview {
             let step: Vec<_> = step.iter().map(word).collect();
             lines.extend(output::paragraph(Tone::Plain, &format!("{:3}. {}", index + 1, step.join(", "))));
         }
+        let warnings = self.forecast.warnings.iter();
+        lines.extend(warnings.flat_map(|warning| output::paragraph(Tone::Wary, &format!("Warning: {warning}"))));
         lines.extend(
             self.forecast
                 .then

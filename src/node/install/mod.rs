@@ -8,7 +8,7 @@ use super::{
     contents,
     disk::{self, Disk, Entry},
     duplicates, fallback,
-    ledger::{Installed, Ledger, State, Sum, Swap, sum},
+    ledger::{Installed, Ledger, Stage, State, Sum, Swap, sum},
     live, saved,
 };
 use crate::{
@@ -24,6 +24,8 @@ pub struct Supplies<'a> {
     pub live: Option<&'a Blueprint>,
     /// The local fallback's manifests, to be tried in turn.
     pub fallback: &'a [String],
+    /// The end of the log of a pod that has failed.
+    pub log: Option<&'a [u8]>,
 }
 
 pub fn carry_out(disk: &mut impl Disk, order: &Order, supplies: Supplies) -> Report {
@@ -160,6 +162,7 @@ impl<D: Disk> Installer<'_, D> {
             // A removed pod may read its files until it has stopped, so they go at the next look.
             (Goal::Inspect, Found::Absent) if may_write => {
                 self.disk.remove(&saved::previous_file(self.home))?;
+                self.disk.remove(&saved::log_file(self.home))?;
                 contents::prune(self.disk, self.home, |_| false)?;
                 self.disk.remove(&self.home.join(names::LIVE))?;
                 (self.ledger.state, self.ledger.revisions) = Default::default();
@@ -195,6 +198,10 @@ impl<D: Disk> Installer<'_, D> {
         };
         if let Some(old) = &present.entry {
             saved::keep(self.disk, self.home, self.order.fence.number, &present.found, old)?;
+        }
+        // After the local fallback, the saved log is the failed pod's already.
+        if let Some(log) = self.supplies.log.filter(|_| !matches!(self.ledger.stage(), Some(Stage::Undone { .. }))) {
+            saved::keep_the_log(self.disk, self.home, log);
         }
         let staging = disk::staging_beside(&self.order.place);
         if let Some(entry) = &entry {

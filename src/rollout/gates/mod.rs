@@ -18,7 +18,7 @@ use crate::api::Wait;
 type Verdict = Result<(), Wait>;
 
 /// The first that objects gives the reason. So what a person has to mend comes before what passes by itself.
-const GATES: [fn(&Proposal, &Member, &Fleet) -> Verdict; 13] = [
+const GATES: [fn(&Proposal, &Member, &Fleet) -> Verdict; 14] = [
     node::is_ready,
     node::is_not_blocked,
     node::is_ours_to_write,
@@ -32,6 +32,7 @@ const GATES: [fn(&Proposal, &Member, &Fleet) -> Verdict; 13] = [
     budget::allows,
     trials::one_node_goes_first,
     node::has_the_images,
+    trials::is_tried_out,
 ];
 
 pub(super) fn admit(proposal: &Proposal, member: &Member, fleet: &Fleet) -> Verdict {

@@ -3,7 +3,7 @@
 use super::{Fleet, Verdict, unless};
 use crate::{
     api::{State, Task, Wait},
-    rollout::{desired::Proposal, members::Member, scene::Scene},
+    rollout::{desired::Proposal, members::Member, scene::Scene, tryouts},
 };
 
 pub(super) fn is_trying_the_latest(scene: &Scene, member: &Member) -> bool {
@@ -56,4 +56,9 @@ pub(super) fn one_node_goes_first(proposal: &Proposal, member: &Member, fleet: &
     let is_untried = proposal.advances && scene.latest_entry().is_some_and(|latest| !latest.proven);
     let others = fleet.first_trials - usize::from(is_trying_the_latest(scene, member)).min(fleet.first_trials);
     unless(proposal.task == Task::Replace && is_untried && others > 0 && !member.is_known_down(scene), Wait::OtherTrial)
+}
+
+/// It comes last, so that what a check or a rehearsal has shown is still true when the pod is stopped.
+pub(super) fn is_tried_out(proposal: &Proposal, member: &Member, fleet: &Fleet) -> Verdict {
+    unless(tryouts::before(fleet.scene, member, proposal).is_some(), Wait::Tryout)
 }

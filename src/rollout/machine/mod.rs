@@ -5,6 +5,7 @@ mod blame;
 mod probation;
 mod survey;
 mod trial;
+mod tryouts;
 mod verdict;
 
 pub(super) use probation::keeps_crashing_until;
@@ -48,6 +49,8 @@ pub(super) fn step_all<'a>(scene: &Scene<'a>, members: Vec<Member<'a>>, effects:
 fn step<'a>(scene: &Scene<'a>, witnesses: &Witnesses, room: Room, member: Member<'a>) -> (Member<'a>, Effects) {
     let mut machine = Machine { scene, member, room, effects: Effects::default() };
     machine.follow_the_pull();
+    machine.follow_the_surge();
+    machine.follow_the_tryout();
     machine.note_lost_sight();
     if let Some(installer) = machine.member.record.state.installer().cloned()
         && let Some(survey) = machine.word_from_the_node(&installer)

@@ -2,8 +2,8 @@
 
 use super::Machine;
 use crate::api::{
-    Change, Claim, Confirmation, Deployed, Fallback, Found, Installer, Looks, Manifest, Origin, Replaced, Seen, State,
-    Step, Survey, Task, Time, Trial, seconds,
+    Change, Claim, Confirmation, Deployed, Fallback, Found, Installer, Looks, Manifest, Origin, Output, Replaced, Seen,
+    State, Step, Survey, Task, Time, Trial, seconds,
 };
 
 /// The step that has ended.
@@ -40,6 +40,13 @@ impl Machine<'_, '_> {
         let is_new = record.manifest != manifest || is_another_file;
         let before = std::mem::replace(&mut record.manifest, manifest);
         record.theirs = survey.deployed().filter(|has| has.manifest.sum().is_some());
+        let has_what_it_had = change.from.as_ref().map(|from| &from.manifest) == survey.found.origin().as_ref();
+        // With nothing written, there is no new pod for a second one to wait for.
+        record.surge.take_if(|_| has_what_it_had && !is_new && installer.task != Task::Confirm);
+        let has_gone_back = installer.task == Task::RollBack || matches!(survey.fallback, Fallback::Undone { .. });
+        if let Some(output @ Output::StaticPod) = record.output.as_deref_mut().filter(|_| has_gone_back && is_new) {
+            *output = Output::Saved(None);
+        }
         change.confirmation = match survey.fallback {
             Fallback::Armed => {
                 let next_look = scene.now + seconds(scene.fallback_seconds(change.grace()));

@@ -2,8 +2,8 @@
 
 use super::Machine;
 use crate::{
-    api::{Manifest, Seen, State, Steady, Step, Trial, seconds},
-    rollout::Obstacle,
+    api::{Change, Manifest, OnFailure, Seen, State, Steady, Step, Time, Trial, seconds},
+    rollout::{Mirror, Obstacle},
 };
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ pub(super) const BOOTING: Duration = Duration::from_secs(10);
 /// About as long as three restarts take, for a container that the runtime does not even make.
 const CANNOT_START_FOR: Duration = Duration::from_secs(30);
 const UNSTEADY: &str = "the pod did not stay Ready for minReadySeconds";
+const NOT_ITS_OWN_ANSWER: &str = "the pod's probe was answered only by the surge's second pod";
 
 impl Machine<'_, '_> {
     pub(super) fn judge_trial(&mut self, Trial { since, steady }: Trial) {
@@ -32,7 +33,10 @@ impl Machine<'_, '_> {
         if let Some(mirror) = mirror {
             member.record.seen = Seen::Pod(mirror.hash.clone());
         }
-        let steady = mirror.filter(|mirror| mirror.ready && member.node_is_ready()).map(|mirror| {
+        let ready = mirror.filter(|mirror| mirror.ready && member.node_is_ready());
+        let is_in_doubt = ready.is_some_and(|mirror| !self.answers_for_itself(mirror));
+        let member = &self.member;
+        let steady = ready.filter(|_| !is_in_doubt).map(|mirror| {
             let stretch = mirror.since.0.wrapping_add(mirror.restarts.into());
             steady.filter(|steady| steady.stretch == stretch).unwrap_or(Steady { since: scene.now, stretch })
         });
@@ -46,6 +50,9 @@ impl Machine<'_, '_> {
         let probing = mirror.filter(|_| is_live).map_or(0, |mirror| mirror.probing);
         let proof = scene.spec.min_ready_seconds.saturating_add(probing);
         if steady.is_some_and(|steady| self.wait_until(steady.since.max(scene.seen.watching_since) + seconds(proof))) {
+            if !self.has_passed_its_checks() {
+                return;
+            }
             // A lagging watch would hide a crash during those seconds.
             self.effects.needs_a_fresh_read |= proof > 0;
             return if change.confirmation.is_some() { self.go_to(Step::Verified) } else { self.succeed() };
@@ -63,10 +70,24 @@ impl Machine<'_, '_> {
         let obstacle = mirror.and_then(|it| it.obstacle);
         let is_stuck = obstacle.is_some_and(|it| it == Obstacle::NoContainer || change.stopped_a_serving_pod())
             && self.wait_until(since.max(self.member.in_sight_since(scene)) + CANNOT_START_FOR);
-        let is_hopeless = lost_readiness || is_stuck || witness.is_some_and(|it| it.refused || it.crash_looping);
-        if is_hopeless || self.wait_until(deadline) {
-            self.fail_the_trial(witness.map(|mirror| mirror.complaint.as_deref().unwrap_or(UNSTEADY)));
+        let prolongs_an_outage = mirror.is_some_and(|it| self.has_crashed_too_often(it, &change, since));
+        let is_hopeless = witness.is_some_and(|it| it.refused || it.crash_looping);
+        if lost_readiness || is_stuck || prolongs_an_outage || is_hopeless || self.wait_until(deadline) {
+            let otherwise = if is_in_doubt { NOT_ITS_OWN_ANSWER } else { UNSTEADY };
+            self.fail_the_trial(witness.map(|mirror| mirror.complaint.as_deref().unwrap_or(otherwise)));
         }
+    }
+
+    /// The kubelet keeps a pod down for 10 s after its second crash, and going back is quicker than that.
+    /// Each retry allows one crash more, so a pod that needs a few starts gets through in the end.
+    fn has_crashed_too_often(&self, pod: &Mirror, change: &Change, since: Time) -> bool {
+        let record = &self.member.record;
+        let failure = record.failure.as_ref().filter(|failure| record.content() == Some(&failure.digest));
+        let would_go_back = change.way_back().is_some() && self.scene.spec.strategy.on_failure == OnFailure::Rollback;
+        // A reboot adds to the kubelet's count.
+        let has_stayed_up = self.member.node.since <= since;
+        let allowed = failure.map_or(0, |failure| failure.count).saturating_add(1);
+        change.stopped_a_serving_pod() && would_go_back && has_stayed_up && pod.crashes > allowed
     }
 
     fn go_to(&mut self, step: Step) {

@@ -2,12 +2,13 @@
 
 use super::Machine;
 use crate::{
-    api::{Cause, Change, Deployed, Failure, Reason, Rejected, Second, State, seconds},
+    api::{Cause, Change, Deployed, Failure, Output, Reason, Rejected, Second, State, seconds},
     rollout::{effects::Finding, jobs},
 };
 
 const FIRST_RETRY_SECONDS: u32 = 600;
 const LAST_RETRY_SECONDS: u32 = 7200;
+const TAKEN_BACK: &str = "is taken back, and goes no further";
 
 impl Machine<'_, '_> {
     pub(super) fn end_of_a_new_probation(&self) -> Second {
@@ -19,6 +20,8 @@ impl Machine<'_, '_> {
         let record = &mut self.member.record;
         let Some(change) = record.state.change().cloned() else { return };
         let is_live = record.is_on_live_trial();
+        // What failed can be read about until something new has worked.
+        record.output.take_if(|_| change.from != change.to || change.stopped_a_serving_pod());
         let (digest, live) = change.to.clone().map(|to| (to.manifest, to.live)).unzip();
         (record.digest, record.live) = (digest, live.flatten());
         let (number, content) = (record.target_revision.take(), record.digest.as_ref().and_then(|it| it.digest()));
@@ -42,28 +45,36 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn fail_the_trial(&mut self, complaint: Option<&str>) {
+        let Some(change) = self.member.record.state.change() else { return };
+        self.fail_the_trial_with(match self.member.record.is_on_live_trial() {
+            true => Cause::new(Reason::LiveUpdateFailed, complaint.unwrap_or("the kubelet shows no pod")),
+            false => self.cause(Reason::RevisionFailed, complaint, change),
+        });
+    }
+
+    pub(super) fn fail_the_trial_with(&mut self, cause: Cause) {
         let Some(change) = self.member.record.state.change().cloned() else { return };
         if self.member.record.is_on_live_trial() {
-            self.fail_the_live_content(complaint.unwrap_or("the kubelet shows no pod"));
+            self.fail_the_live_content(cause.reason, TAKEN_BACK, &cause.message);
         } else if let Some(until) = change.probation.filter(|_| !change.replaces_a_manifest()) {
             // A restart on probation is no way to be rid of it.
-            return self.fail_on_probation(until, self.cause(Reason::RevisionFailed, complaint, &change));
+            return self.fail_on_probation(until, cause);
         } else {
-            self.record_failure(self.cause(Reason::RevisionFailed, complaint, &change), false);
+            self.record_failure(cause, false);
         }
         self.member.record.state = State::Failed(Box::new(change));
     }
 
     /// The local fallback has undone a change. That is news only to the change that awaited a confirmation.
     pub(super) fn fell_back(&mut self, undone: &Deployed, account: &str) {
-        let words = format!("no confirmation reached the node in time, so it undid the change by itself; {account}");
+        let words = format!("no confirmation had reached the node, and it undid the change by itself; {account}");
         let record = &mut self.member.record;
         let is_the_change = |change: &Change| {
             change.fallback().is_some() && change.to.as_ref().is_some_and(|to| to.manifest == undone.manifest)
         };
         match record.state.clone() {
             State::Changing(change) if change.is_live() && change.to.as_ref() == Some(undone) => {
-                self.fail_the_live_content(&words);
+                self.fail_the_live_content(Reason::LiveUpdateFailed, TAKEN_BACK, &words);
             }
             State::Changing(change) if !change.is_live() && is_the_change(&change) => {
                 self.record_failure(self.cause(Reason::FellBack, Some(&words), &change), false);
@@ -80,12 +91,13 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn fail_the_live_content(&mut self, words: &str) {
+    pub(super) fn fail_the_live_content(&mut self, reason: Reason, fate: &str, words: &str) {
         let message = format!(
-            "{}: the new content of the live volumes is taken back, and goes no further; correct it, or, if the node was at fault, mend that and send a retry request: {words}",
+            "{}: the new content of the live volumes {fate}; correct it, or, if the node was at fault, mend that and send a retry request: {words}",
             self.member.name()
         );
-        let cause = Cause::new(Reason::LiveUpdateFailed, message);
+        let cause = Cause::new(reason, message);
+        self.member.record.output = Some(Box::new(Output::StaticPod));
         self.effects.needs_a_fresh_read = true;
         self.effects.warn(cause.reason, cause.message.clone());
         self.effects.findings.push(Finding::LiveFailed(cause));
@@ -123,7 +135,8 @@ impl Machine<'_, '_> {
         self.effects.needs_a_fresh_read = true;
         let record = &mut self.member.record;
         let Some(digest) = record.content().map(str::to_owned) else { return };
-        let Some(revision) = self.scene.status.latest_revision.filter(|_| is_the_latest) else {
+        record.output = Some(Box::new(Output::StaticPod));
+        if !is_the_latest {
             if late || cause.reason == Reason::FellBack {
                 self.effects.warn(cause.reason, format!("{name} is failing on an earlier revision: {cause}"));
             }
@@ -134,7 +147,14 @@ impl Machine<'_, '_> {
                 if late { self.room.late_failures > 0 } else { record.origin() != record.digest.as_ref() };
             record.rejected = is_worth_keeping.then(|| Rejected { digest, until: now + seconds(FIRST_RETRY_SECONDS) });
             return;
-        };
+        }
+        self.record_failure_of_the_latest(&digest, cause, late);
+    }
+
+    pub(super) fn record_failure_of_the_latest(&mut self, digest: &str, cause: Cause, late: bool) {
+        let (now, name, record) = (self.scene.now, self.member.name(), &mut self.member.record);
+        let Some(revision) = self.scene.status.latest_revision else { return };
+        self.effects.needs_a_fresh_read = true;
         self.effects.warn(cause.reason, format!("{name} is failing on revision {revision}: {cause}"));
         let earlier = record.failure.as_ref().filter(|failure| failure.digest == digest);
         if late && earlier.is_none() && self.room.late_failures == 0 {
@@ -142,6 +162,7 @@ impl Machine<'_, '_> {
         }
         let (count, late) = earlier.map_or((0, late), |earlier| (earlier.count, late || earlier.late));
         let retry_at = now + seconds(jobs::doubled(FIRST_RETRY_SECONDS, count, LAST_RETRY_SECONDS));
-        record.failure = Some(Failure { revision, digest, cause, count: count.saturating_add(1), retry_at, late });
+        let (digest, count) = (digest.into(), count.saturating_add(1));
+        record.failure = Some(Failure { revision, digest, cause, count, retry_at, late });
     }
 }

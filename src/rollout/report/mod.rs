@@ -8,8 +8,7 @@ mod suspects;
 use super::{
     Action, Plan,
     effects::Effects,
-    jobs::{self, INSTALLER, PULLER},
-    live,
+    jobs, live,
     members::{self, Member, Role},
     requests, revisions,
     scene::Scene,
@@ -32,6 +31,7 @@ pub(super) fn conclude(mut scene: Scene, mut members: Vec<Member>, mut effects: 
     revisions::record_outcome(&mut scene.status, halted);
     live::mark_completion(&mut scene, &members);
     requests::echo(&mut scene.status, &members);
+    scene.status.warnings.extend(scene.status.left_out.clone());
     announce_news(&scene, &mut effects);
     let released = scene.is_deleting() && end_the_removal(&scene, &members, &mut effects);
     effects.alarms.extend(scene.seen.refused_writes.iter().map(|refused| refused.degrades_at(scene.spec)));
@@ -64,9 +64,8 @@ fn waits(members: &[Member]) -> Vec<Waiting> {
 fn idle_workers(scene: &Scene, members: &[Member]) -> Vec<Action> {
     let mut needed = BTreeSet::new();
     for member in members.iter().filter(|member| member.counts()) {
-        let jobs = [(INSTALLER, member.record.state.installer().map(|it| &it.job)), (PULLER, member.record.puller())];
-        needed
-            .extend(jobs.into_iter().filter_map(|(role, job)| Some(jobs::pod_name(scene, role, member.name(), job?))));
+        let jobs = member.record.work().chain(member.record.output.as_ref().and_then(|output| output.worker()));
+        needed.extend(jobs.map(|(role, job)| jobs::pod_name(scene, role, member.name(), job)));
     }
     let idle = scene.seen.cluster.workers.iter().filter(|(pod, worker)| !worker.deleting && !needed.contains(*pod));
     idle.map(|(pod, _)| Action::DeleteWorker { pod: pod.clone() }).collect()

@@ -50,6 +50,11 @@ pub(super) fn record(scene: &Scene, members: &mut [Member], budget_is_spent: boo
             }
         }
     }
+    // Each takes a pod, and room in status.
+    let mut with_output: Vec<_> =
+        members.iter_mut().map(|it| &mut it.record).filter(|it| it.output.is_some()).collect();
+    with_output.sort_by_key(|record| record.failure.is_none());
+    with_output.into_iter().skip(MAX_CAUSES).for_each(|record| record.output = None);
 }
 
 fn with_its_suspect(scene: &Scene, member: &Member, cause: Cause, named: Option<&str>) -> Problem {

@@ -34,6 +34,7 @@ pub(super) fn of<'a>(scene: &'a Scene, members: &'a [Member], halted: bool, budg
         waits_for: status.waits_for_its_group(),
         failures: unskipped.filter_map(|member| Some((member.name(), member.record.failure.as_ref()?))).collect(),
         problems: problems.map(|(name, problem)| (name, problem, has_lasted(scene, problem))).collect(),
+        output_of: members.iter().any(|member| member.record.output.is_some()).then(|| scene.seen.set.name()),
         budget_is_spent,
         may_skip: budget_is_spent && conditions::may_skip(scene.spec, members.iter().map(|member| &member.record)),
     }

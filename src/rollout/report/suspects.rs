@@ -81,10 +81,9 @@ pub(super) fn outlook(scene: &Scene, Member { record, .. }: &Member) -> String {
     });
     let next = match (change.and_then(|change| change.fallback()), by_hand) {
         (Some(time), by_hand) => format!(
-            "its local fallback undoes that by itself at about {} UTC{}, and the node may take two minutes more to report; the pod's log is then in {}/saved",
+            "its local fallback undoes that by itself at about {} UTC, or sooner if the pod keeps crashing{}, and the node may take two minutes more to report",
             time.clock(),
-            by_hand.map(|step| format!(", or sooner if {step}")).unwrap_or_default(),
-            home.display()
+            by_hand.map(|step| format!(" or {step}")).unwrap_or_default(),
         ),
         (None, Some(step)) => format!("nothing undoes that until the node is back, unless {step}"),
         (None, None) => "nothing undoes that, and the node is judged when it is back".into(),

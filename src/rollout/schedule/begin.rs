@@ -40,6 +40,7 @@ impl Scheduler<'_, '_> {
         record.state = if record.state.has_failed() { State::Failed } else { State::Changing }(Box::new(change));
         record.seen = shown;
         record.images.take_if(|_| task != Task::Inspect);
+        record.tryouts = None;
         self.announce(member, task);
     }
 

@@ -5,6 +5,7 @@ mod nudges;
 mod orders;
 mod pulls;
 mod tickets;
+mod tryouts;
 
 use super::{
     WorkerState,
@@ -38,7 +39,8 @@ pub(super) fn schedule<'a>(scene: &mut Scene<'a>, members: &mut [Member<'a>], ef
         if member.counts() && !member.is_released(scene.spec) {
             scheduler.attend_to(member);
         } else {
-            member.record.images = None;
+            let record = &mut member.record;
+            (record.images, record.tryouts, record.surge, record.output) = Default::default();
         }
     }
     let Scheduler { fleet, tickets, .. } = scheduler;
@@ -47,8 +49,13 @@ pub(super) fn schedule<'a>(scene: &mut Scene<'a>, members: &mut [Member<'a>], ef
     let wants_a_turn = |member: &Member| {
         let is_pulling =
             member.record.images.is_some() && member.record.puller().is_none_or(|job| job.setback.is_none());
+        let is_trying =
+            member.record.tryouts.is_some() && member.record.tryout().is_none_or(|it| it.job.setback.is_none());
         member.counts()
-            && (member.record.is_being_changed() || is_pulling || member.waits.iter().any(Wait::is_for_the_budget))
+            && (member.record.is_being_changed()
+                || is_pulling
+                || is_trying
+                || member.waits.iter().any(Wait::is_for_the_budget))
     };
     let wants_a_turn = scene.spec.strategy.group.is_some() && members.iter().any(wants_a_turn);
     scene.status.turn = wants_a_turn.then(|| scene.status.turn.unwrap_or(scene.now));
@@ -65,36 +72,41 @@ impl<'a> Scheduler<'_, 'a> {
             self.keep_the_installer_going(member, admitted);
         }
         nudges::nudge(self.scene, member, self.effects);
+        self.end_a_surge_that_is_over(member);
+        self.keep_the_output(member);
     }
 
     fn begin_the_first_that_may(&mut self, member: &mut Member<'a>) -> Option<Proposal<'a>> {
         self.effects.alarms.extend(desired::next_look(self.scene, member));
         let held = gates::latest_may_go(member, &self.fleet, false).err();
-        let mut to_pull_for = None;
+        let (mut to_pull_for, mut to_try_out, mut whose_turn_it_is) = (None, None, None);
         for proposal in desired::proposals(self.scene, member, held.as_ref()) {
             let Err(wait) = gates::admit(&proposal, member, &self.fleet) else {
                 self.begin(member, &proposal);
                 return Some(proposal);
             };
             self.effects.alarms.extend(wait.deadline());
+            if wait == Wait::Tryout && to_try_out.is_none() {
+                to_try_out = super::tryouts::before(self.scene, member, &proposal).zip(proposal.target.clone());
+            }
+            if matches!(wait, Wait::Pulling | Wait::Tryout) {
+                whose_turn_it_is.get_or_insert_with(|| proposal.clone());
+            }
             if wait.is_for_its_turn()
                 && to_pull_for.is_none()
                 && !proposal.images_to_pull(self.scene, member).is_empty()
             {
-                to_pull_for = Some((proposal, wait == Wait::Pulling));
+                to_pull_for = Some(proposal);
             }
             member.waits.push(wait);
         }
+        // It keeps its place, so that the order does not depend on whose pull or check is quickest.
+        whose_turn_it_is.iter().for_each(|proposal| self.fleet.count(proposal, member));
         match to_pull_for {
             None => member.record.images = None,
-            Some((proposal, is_its_turn)) => {
-                // It keeps its place, so that the order does not depend on whose pull is quickest.
-                if is_its_turn {
-                    self.fleet.count(&proposal, member);
-                }
-                self.pull(member, &proposal);
-            }
+            Some(proposal) => self.pull(member, &proposal),
         }
+        self.run_the_tryouts(member, to_try_out);
         None
     }
 

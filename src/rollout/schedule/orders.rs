@@ -51,6 +51,7 @@ impl Scheduler<'_, '_> {
             live: live.and_then(Files::stored).map(|(_, content)| content.clone()),
             fallback,
             nudge,
+            failed_on: (task == Task::RollBack).then(|| node.into()),
         });
         self.effects.needs_a_fresh_read |= task.disrupts();
         let pod = self.next_try(INSTALLER, node, &mut installer.job);

@@ -4,8 +4,8 @@
 use super::remedy::Remedy;
 use crate::{
     api::{
-        Change, ConditionType, Installer, Job, NodeState, NodeStatus, OnFailure, Problem, Reason, StaticPodSet, Status,
-        Step, Time, Trial, Wait, seconds,
+        Change, ConditionType, Installer, Job, NodeState, NodeStatus, OnFailure, Problem, Reason, Run, StaticPodSet,
+        Status, Step, Time, Trial, Tryout, Wait, seconds,
     },
     conditions,
 };
@@ -20,6 +20,8 @@ pub struct Advice {
     pub now: Vec<Remedy>,
     /// What has to be so first, and what to do then.
     pub later: Option<(&'static str, Remedy)>,
+    /// `logs` has what the run that failed printed.
+    pub has_output: bool,
 }
 
 impl Advice {
@@ -33,6 +35,10 @@ impl Advice {
 
     fn until(self, time: Time, then: &'static str) -> Self {
         Self { deadline: Some((time.whole_seconds(), then)), ..self }
+    }
+
+    fn with_output(self, has_output: bool) -> Self {
+        Self { has_output, ..self }
     }
 
     fn once(self, condition: &'static str, remedy: Remedy) -> Self {
@@ -95,7 +101,10 @@ impl Reading<'_> {
                 _ => Advice::new(format!("The spec is refused: {why}"), [Remedy::Edit]),
             }),
             refused_write.map(|ready| Advice::for_the_api(&ready.message)),
-            live_failure.map(|cause| Advice::new(&cause.message, []).once(NODE_AT_FAULT, Remedy::Retry(None))),
+            live_failure.map(|cause| {
+                let has_output = status.nodes.iter().any(|node| node.output.is_some());
+                Advice::new(&cause.message, []).once(NODE_AT_FAULT, Remedy::Retry(None)).with_output(has_output)
+            }),
             status.waits_for_its_group().map(|wait| Advice::new(conditions::group_wait(wait), [])),
             spec.paused.then(|| self.going_on("The set is paused", Remedy::Resume)),
             is_held_by(Reason::Canary).then(|| self.of_canary()),
@@ -132,7 +141,9 @@ impl Reading<'_> {
     fn of_node(&self, node: &NodeStatus, state: NodeState) -> Vec<Advice> {
         let failure = node.failure.as_ref().filter(|failure| !failure.cause.message.is_empty()).map(|failure| {
             let what = format!("revision {} failed: {}", failure.revision, failure.cause);
-            let advice = Advice::new(what, self.undo(None)).once(NODE_AT_FAULT, Remedy::Retry(None));
+            let advice = Advice::new(what, self.undo(None))
+                .once(NODE_AT_FAULT, Remedy::Retry(None))
+                .with_output(node.output.is_some());
             let is_due = self.set.spec.paused || failure.retry_at <= self.now;
             if is_due { advice } else { advice.until(failure.retry_at, "it is tried again") }
         });
@@ -141,6 +152,7 @@ impl Reading<'_> {
                 [None, Some(self.going_on("it is skipped", Remedy::Unskip(node.name.clone())))]
             }
             (Some(problem), _) => [failure, Some(self.of_problem(node, problem))],
+            (None, _) if let Some(run) = node.tryout() => [failure, Some(self.of_tryout(run))],
             (None, Some(change)) if state.is_work() => [failure, Some(self.of_change(change, state))],
             _ if state == NodeState::Pulling => [
                 failure,
@@ -149,6 +161,16 @@ impl Reading<'_> {
             _ => [failure, None],
         };
         advice.into_iter().flatten().map(|advice| Advice { node: Some(node.name.clone()), ..advice }).collect()
+    }
+
+    fn of_tryout(&self, Run { tryout, job, since }: &Run) -> Advice {
+        let spec = &self.set.spec;
+        let (what, deadline) = match tryout {
+            Tryout::Check(index) => ("to end", since.zip(spec.checks.get(*index).map(|check| check.timeout_seconds))),
+            _ => ("to be Ready, while the old pod runs on", job.launched.map(|time| (time, spec.node_timeout_seconds))),
+        };
+        let advice = Advice::new(format!("waiting for {} {what}", tryout.in_words(&spec.checks)), []);
+        deadline.map_or(advice.clone(), |(start, span)| advice.until(start + seconds(span), "the change fails"))
     }
 
     fn of_change(&self, change: &Change, state: NodeState) -> Advice {
@@ -189,7 +211,7 @@ impl Reading<'_> {
             Reason::PodNotReady if node.state.change().is_none() && node.state.probation().is_some() => {
                 return self.of_probation(node, problem);
             }
-            Reason::PodNotReady => Advice::new(what, [Remedy::Restart(name())]),
+            Reason::PodNotReady => Advice::new(what, [Remedy::Restart(name())]).with_output(node.failure.is_none()),
             Reason::MirrorPodMissing if node.overwrite && self.set.spec.strategy.max_updated_nodes.is_some() => {
                 Advice::new(what, []).once("Once the revision may go to every node", Remedy::Promote)
             }

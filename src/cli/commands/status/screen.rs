@@ -97,6 +97,9 @@ fn wait(wait: &Wait, now: Option<Time>) -> Vec<Line> {
         let left = now.map(|now| format!(" ({} left)", output::span(now, until))).unwrap_or_default();
         lines.push(Line::new(Tone::Plain, &format!("  Until {} UTC{left}; then {then}.", until.clock())));
     }
+    if let Some(command) = &wait.logs {
+        lines.extend([Line::new(Tone::Plain, "  To see what it printed:"), output::command(command)]);
+    }
     lines.extend((!wait.commands.is_empty()).then(|| Line::new(Tone::Plain, "  To get past it:")));
     lines.extend(wait.commands.iter().map(|command| output::command(command)));
     lines.extend(wait.caution.map(|caution| Line::new(Tone::Wary, &format!("  {caution}"))));

@@ -52,6 +52,9 @@ pub struct Wait {
     pub caution: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub afterwards: Option<Afterwards>,
+    /// The command that shows what the failed run printed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logs: Option<String>,
 }
 
 /// A command that is safe only under a condition.
@@ -62,9 +65,11 @@ pub struct Afterwards {
 }
 
 impl Wait {
-    fn of(Advice { node, what, deadline, now, later }: Advice, set: &str, flags: &str) -> Self {
+    fn of(Advice { node, what, deadline, now, later, has_output }: Advice, set: &str, flags: &str) -> Self {
         let skips = now.iter().any(|remedy| matches!(remedy, Remedy::Skip(_)));
+        let on_node = node.as_ref().map(|node| format!(" --node {node}")).unwrap_or_default();
         Self {
+            logs: has_output.then(|| format!("kubectl staticpod logs {set}{on_node}{flags}")),
             node,
             what,
             until: deadline.map(|(until, _)| until),

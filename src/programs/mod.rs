@@ -1,5 +1,13 @@
 //! The programs that we know, recognised by a pod's commands and images.
 
+mod api_server;
+pub mod command_line;
+mod components;
+mod etcd;
+
+pub use api_server::{has_only_a_local_etcd, shared_port};
+pub use etcd::founds_a_new_etcd;
+
 use crate::revision::{containers, entries};
 use serde_json::Value;
 
@@ -53,28 +61,48 @@ impl Program {
     pub fn stalls_the_kubelet(self) -> bool {
         matches!(self, Etcd | Balancer)
     }
+
+    pub fn has_a_rehearsal(self) -> bool {
+        self != Balancer
+    }
+
+    /// Moves the first container to other ports and keeps it from having any effect, or says why it cannot.
+    pub fn rehearse(self, pod: &mut Value, port: Option<u16>) -> Result<Ports, String> {
+        let name = NAMES.into_iter().find(|(_, program)| *program == self).map_or("", |(name, _)| name);
+        let container = &mut pod["containers"][0];
+        let is_first = of_command(container).or(of_image(container)) == Some(self);
+        if !is_first || !command_line::takes_more_flags(container, name) {
+            return Err(format!("flags can be added only if the first container starts {name} itself, with no script"));
+        }
+        match self {
+            Etcd => etcd::rehearse(pod),
+            ApiServer => api_server::rehearse(pod, port),
+            ControllerManager | Scheduler => {
+                components::stand_by_for_ever(container);
+                components::move_to_another_port(container, if self == Scheduler { 10259 } else { 10257 }, port)
+            }
+            Balancer => Ok(Ports(Vec::new())),
+        }
+    }
 }
 
-/// An API server that is without storage whenever its own node's member restarts.
-pub fn has_only_a_local_etcd(pod: &Value) -> bool {
-    let is_local = |url: &str| ["//127.0.0.1:", "//localhost:", "//[::1]:"].iter().any(|host| url.contains(host));
-    let mut flags = containers(pod).flat_map(words).flat_map(str::split_whitespace);
-    flags.any(|flag| flag.strip_prefix("--etcd-servers=").is_some_and(|urls| urls.split(',').all(is_local)))
+/// Each port of the serving pod, and the one that a rehearsal listens on in its place.
+pub struct Ports(pub Vec<(u16, u16)>);
+
+impl Ports {
+    /// For the usual ports, this stays below those of NodePort Services and of outgoing connections.
+    fn moved(port: u16) -> u16 {
+        port.checked_add(10_000).unwrap_or_else(|| port - 10_000)
+    }
+
+    /// A probe that asks the wrong port goes on doing so.
+    pub fn in_place_of(&self, port: u16) -> u16 {
+        self.0.iter().find(|(own, _)| *own == port).map_or(Self::moved(port), |(_, ours)| *ours)
+    }
 }
 
-/// The flag is for one start, after the loss of a quorum.
-pub fn founds_a_new_etcd(pod: &Value) -> bool {
-    let has_the_flag = |word: &str| ["--force-new-cluster", "--force-new-cluster=true"].contains(&word);
-    let founds = |container: &Value| {
-        words(container).iter().flat_map(|word| word.split_whitespace()).any(has_the_flag)
-            || entries(&container["env"])
-                .iter()
-                .any(|it| it["name"] == "ETCD_FORCE_NEW_CLUSTER" && it["value"] == "true")
-    };
-    Program::of(pod) == Some(Etcd) && containers(pod).any(founds)
-}
-
-fn words(container: &Value) -> Vec<&str> {
+/// A container's whole command line.
+pub fn words(container: &Value) -> Vec<&str> {
     ["command", "args"].iter().flat_map(|list| entries(&container[list])).filter_map(Value::as_str).collect()
 }
 

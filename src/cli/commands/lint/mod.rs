@@ -1,5 +1,7 @@
 //! The operator's own checks, and advice, with no cluster.
 
+mod files;
+
 use crate::{
     api::{OnFailure, StaticPodSet},
     cli::{
@@ -17,7 +19,8 @@ use std::path::{Path, PathBuf};
 pub(super) fn findings(objects: &Objects) -> Vec<Finding> {
     let mut findings = objects.findings.clone();
     for (set, document) in &objects.sets {
-        let advice = advice(set).into_iter().map(|message| (Severity::Warning, message));
+        let unmounted = files::unmounted(&set.spec.template, objects.inputs_in(set.pod_namespace()));
+        let advice = advice(set).into_iter().chain(unmounted).map(|message| (Severity::Warning, message));
         let found = check(set, objects).into_iter().chain(advice);
         findings.extend(found.map(|(severity, message)| document.finding(severity, message)));
     }

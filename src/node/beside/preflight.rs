@@ -1,0 +1,117 @@
+//! Asks the node whether a second pod can run there, so that one which then fails is at fault itself.
+
+use super::{NOTES, listeners, proof::OUTGOING};
+use crate::{
+    api::Preconditions,
+    node::{
+        process_table::ProcessTable,
+        processes::{TERMINATION_LOG, parse},
+    },
+};
+use rustix::net::{AddressFamily, SocketType, sockopt};
+use std::{
+    error::Error,
+    fs, io,
+    net::{Ipv4Addr, SocketAddrV4},
+    os::unix::fs::fchown,
+    path::Path,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+/// In MiB: twice what the kubelet leaves by default before it evicts pods.
+const SPARE: u64 = 200;
+/// The rehearsal of an overtaken revision may still hold the port.
+const PATIENCE: Duration = Duration::from_secs(6);
+
+/// Its refusal becomes the container's termination message.
+pub fn preflight(needs: &str) -> Result<(), Box<dyn Error>> {
+    let needs: Preconditions = parse(needs)?;
+    let verdict = has_the_memory(&ProcessTable::of_the_node(), &needs.beside)
+        .and_then(|()| are_free(&needs.free, PATIENCE))
+        .and_then(|()| needs.shared.as_ref().map_or(Ok(()), |shared| is_shared(shared.port)));
+    if let Err(why) = &verdict {
+        fs::write(TERMINATION_LOG, why)?;
+    }
+    verdict?;
+    let outgoing = needs.shared.map(|shared| listeners::sockets_on(shared.port)).unwrap_or_default();
+    Ok(listeners::note(Path::new(NOTES), OUTGOING, &outgoing)?)
+}
+
+fn has_the_memory(table: &ProcessTable, serving: &str) -> Result<(), String> {
+    let available = table.memory_available().ok_or("the node does not say how much memory it has to spare")?;
+    // A server takes more while it fills its caches.
+    let needed = table.memory_of(serving) * 3 / 2 + SPARE;
+    if available < needed {
+        return Err(format!("the node has {available} MiB of memory to spare, and a second pod may need {needed}"));
+    }
+    Ok(())
+}
+
+fn are_free(ports: &[u16], patience: Duration) -> Result<(), String> {
+    let start = Instant::now();
+    while let Some(port) = ports.iter().find(|port| !listeners::on(**port).is_empty()) {
+        if start.elapsed() >= patience {
+            return Err(format!("port {port} is taken; free it, or set another in spec.strategy.rehearsal.port"));
+        }
+        sleep(Duration::from_millis(200));
+    }
+    Ok(())
+}
+
+/// The kernel lets a socket bind there on the same terms as the second pod's. It never listens, so it gets no connection.
+fn is_shared(port: u16) -> Result<(), String> {
+    let listener = listeners::on(port).pop().ok_or(format!("nothing listens on port {port}"))?;
+    let bind = || -> io::Result<()> {
+        let socket = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
+        fchown(&socket, Some(listener.user), None)?;
+        sockopt::set_socket_reuseport(&socket, true)?;
+        // Without this, the connections of a server that has ended would be in the way.
+        sockopt::set_socket_reuseaddr(&socket, true)?;
+        Ok(rustix::net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port))?)
+    };
+    bind().map_err(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => {
+            format!("the pod that runs now does not share port {port}, so this change takes it away for a moment")
+        }
+        _ => format!("cannot tell whether port {port} is shared: {error}"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::net::TcpListener;
+
+    #[test]
+    fn a_second_pod_needs_half_as_much_memory_again_as_the_first_has() {
+        let folder = tempfile::tempdir().unwrap();
+        let table = ProcessTable { root: folder.path().into() };
+        for (process, uid, memory) in
+            [("1", "ffff0000aa", 9000), ("20", "abcd1234ee", 3000), ("21", "abcd1234ee", 1000)]
+        {
+            let mounts =
+                format!("1 1 0:1 / / rw\n2 1 8:1 /lib/kubelet/pods/{uid}/containers/web/1f /dev/termination-log rw\n");
+            fs::create_dir(table.root.join(process)).unwrap();
+            fs::write(table.root.join(process).join("mountinfo"), mounts).unwrap();
+            fs::write(table.root.join(process).join("status"), format!("RssAnon:\t {} kB\n", memory << 10)).unwrap();
+        }
+        let with = |available: u64| {
+            fs::write(table.root.join("meminfo"), format!("MemAvailable:   {} kB\n", available << 10)).unwrap();
+            has_the_memory(&table, "abcd1234")
+        };
+        assert_eq!(with(6200), Ok(()));
+        assert_eq!(with(6199).unwrap_err(), "the node has 6199 MiB of memory to spare, and a second pod may need 6200");
+        assert_eq!(["web", "other"].map(|name| table.runs("abcd1234ee", name)), [Some(true), Some(false)]);
+    }
+
+    #[test]
+    fn a_plain_listener_neither_leaves_its_port_free_nor_shares_it() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        assert!(are_free(&[port], Duration::ZERO).unwrap_err().contains("is taken"));
+        assert!(is_shared(port).unwrap_err().contains("does not share"));
+        sockopt::set_socket_reuseport(&listener, true).unwrap();
+        assert_eq!(is_shared(port), Ok(()));
+    }
+}
