@@ -31,6 +31,7 @@ fn order(number: i64, goal: Goal, theirs: Option<String>) -> Order {
         live: None,
         fallback: None,
         nudge: None,
+        failed_on: None,
     }
 }
 

@@ -46,6 +46,7 @@ pub const REFUSAL: &str = "is forbidden: exceeded quota";
 pub enum PodRequest {
     Create(Rc<Job>),
     Delete(String),
+    Stop(String),
     Nudge { pod: String, value: String },
 }
 
@@ -90,7 +91,7 @@ impl ApiServer<'_> {
         let request = match verb {
             Verb::Create(pod) if pod["metadata"]["labels"][names::COMPONENT] == "guard" => return Ok(object(0)),
             Verb::Create(pod) => {
-                let mut job = job(name, &pod);
+                let mut job = job(world, name, &pod);
                 self.judge(checks::before_launch(world, &mut job));
                 world.may(Write::CreatePod, name)?;
                 if world.workers.contains_key(name) {
@@ -99,6 +100,7 @@ impl ApiServer<'_> {
                 PodRequest::Create(Rc::new(job))
             }
             Verb::Delete => world.may(Write::DeletePod, name).map(|()| PodRequest::Delete(name.into()))?,
+            Verb::Patch(patch) if patch["spec"].is_object() => PodRequest::Stop(name.into()),
             Verb::Patch(patch) => {
                 PodRequest::Nudge { pod: name.into(), value: parsed(&patch["metadata"]["annotations"][names::NUDGE]) }
             }
@@ -112,13 +114,14 @@ impl ApiServer<'_> {
     }
 }
 
-fn job(name: &str, pod: &Value) -> Job {
+fn job(world: &World, name: &str, pod: &Value) -> Job {
     let (labels, spec) = (&pod["metadata"]["labels"], &pod["spec"]);
     let secret = |name: &str| {
         let volume = spec["volumes"].as_array()?.iter().find(|volume| volume["name"] == name)?;
         Some(parsed(&volume["secret"]["secretName"]))
     };
     let variables = &spec["containers"][0]["env"];
+    let (node, role): (String, String) = (parsed(&spec["nodeName"]), parsed(&labels[names::COMPONENT]));
     let work = match variables[0]["value"].as_str() {
         Some(order) => Work::Install {
             task: parsed(&labels[names::ACTION]),
@@ -126,10 +129,13 @@ fn job(name: &str, pod: &Value) -> Job {
             secrets: ["revision", "live"].map(secret),
             has_fallback: variables[1].is_object(),
         },
-        None => Work::Pull(parsed(&spec["containers"][0]["image"])),
+        None if role == names::PULLER => Work::Pull(parsed(&spec["containers"][0]["image"])),
+        None => {
+            let is_live = world.set.known().node(&node).is_some_and(|it| it.tryouts.as_ref().is_some_and(|it| it.live));
+            Work::Try { fate: world.fate_of(&role, &node, is_live), role, created: world.now }
+        }
     };
-    let (node, set_uid) = (parsed(&spec["nodeName"]), parsed(&labels[names::SET_UID]));
-    Job { pod: name.into(), node, set_uid, work, launch: Default::default() }
+    Job { pod: name.into(), node, set_uid: parsed(&labels[names::SET_UID]), work, launch: Default::default() }
 }
 
 impl World {
@@ -146,6 +152,7 @@ impl World {
                 self.workers.entry(job.pod.clone()).or_insert((Arc::new(worker), job));
             }
             PodRequest::Delete(pod) => drop(self.workers.remove(&pod)),
+            PodRequest::Stop(pod) => self.set_worker(&pod, WorkerState::Stopped),
             PodRequest::Nudge { pod, value } => {
                 for machine in self.machines.iter_mut().filter(|machine| pod.ends_with(machine.name())) {
                     machine.mirror.iter_mut().for_each(|mirror| Arc::make_mut(mirror).nudge = Some(value.clone()));
@@ -257,7 +264,7 @@ impl Api for ApiServer<'_> {
         let (before, status) = (world.set.clone(), set.known());
         // Its IDs are used up, whether or not the write succeeds.
         let has_new_ids =
-            status.last_attempt != before.known().last_attempt || status.nodes.iter().any(|node| node.images.is_some());
+            status.last_attempt != before.known().last_attempt || status.nodes.iter().any(|node| node.images.is_some() || node.tryouts.is_some() || node.output.is_some());
         world.serial += u64::from(has_new_ids);
         world.compare(set.metadata.resource_version.as_deref())?;
         world.change_set(|stored| stored.status.clone_from(&set.status));

@@ -82,7 +82,7 @@ pub fn live_files(index: usize) -> [&'static str; 2] {
 }
 
 pub fn template(index: usize, live: bool) -> Value {
-    let container = json!({"name": "web", "image": image(index), "args": [index.max(3).to_string()]});
+    let container = json!({"name": "web", "image": image(index), "args": [index.max(3).to_string()], "ports": [{"containerPort": 80}]});
     let [crt, key] = live_files(index);
     let items = json!([{"key": "crt", "path": crt}, {"key": "key", "path": key}]);
     let mut pages = vec![json!({"key": "page", "path": "page"})];
@@ -93,7 +93,7 @@ pub fn template(index: usize, live: bool) -> Value {
         json!({"name": "www", "configMap": {"name": "www", "items": pages}}),
         json!({"name": "tls", "secret": {"secretName": "tls", "items": items}}),
     ];
-    json!({"spec": {"containers": [container], "volumes": volumes[..1 + usize::from(live)]}})
+    json!({"spec": {"hostNetwork": true, "containers": [container], "volumes": volumes[..1 + usize::from(live)]}})
 }
 
 pub fn set(index: usize, live: bool) -> StaticPodSet {

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     api::{Place, Time, seconds},
-    node::{LastRun, Watchdog},
+    node::{LastRun, Restarted, Watchdog},
 };
 
 #[derive(Clone, Debug, Default, Hash)]
@@ -38,7 +38,13 @@ impl World {
     pub fn run_fallback(&mut self, index: usize, fuse: Option<u32>) -> Verdict {
         let (now, machine) = (self.now, &mut self.machines[index]);
         let place = Place { set: "web".into(), namespace: "kube-system".into(), manifest_path: MANIFEST.into() };
-        let last_run = || Some(LastRun { uid: "uid".into(), container: Some(("web".into(), 1, Vec::new())) });
+        let pod = machine.pod.clone().filter(|pod| Some(&pod.declared) == machine.manifest.as_ref());
+        let last_run = || {
+            let (pod, container) = (pod?, "web".into());
+            let is_down = pod.crashed.is_some() && !pod.ready;
+            let restarted = Some(Restarted { container, starts: pod.restarts + u32::from(!is_down) });
+            Some(LastRun { uid: "uid".into(), restarted, is_down, log: Vec::new() })
+        };
         let (before, watchdog) = (Before::of(machine), machine.fallback.watchdog.clone());
         let is_overdue = machine.fallback.next_round.is_some_and(|due| due <= now);
         let next = machine.change_disk(|disk| {

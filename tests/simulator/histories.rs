@@ -8,6 +8,7 @@ use super::{
     faults::Fault,
     machine::{FOREIGN, MANIFEST},
     operator::{Mishap, Watches},
+    tryouts::{with_a_rehearsal, with_a_surge, with_checks},
     world::World,
 };
 use crate::api::{Amount, DriftPolicy, ExistingManifest, OnFailure, Removal, UnavailableNodes, seconds};
@@ -43,6 +44,7 @@ fn some_world(rng: &mut Rng) -> World {
         spec.removal_policy.when_deleted = Removal::Remove;
         spec.revision_history_limit = pick(rng, &[0, 1, 5]);
         spec.strategy.local_fallback = spec.strategy.on_failure == OnFailure::Rollback && rng.u8(..3) == 0;
+        [with_checks, with_a_rehearsal, with_a_surge].iter().filter(|_| rng.u8(..5) == 0).for_each(|add| add(spec));
     });
     if rng.u8(..3) == 0 {
         world.give_it_a_live_volume();

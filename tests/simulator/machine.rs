@@ -178,7 +178,7 @@ impl Machine {
     }
 
     pub fn kubelet(&mut self, now: Time) {
-        self.mirror_is_stale = true;
+        (self.mirror_is_stale, self.fallback.must_look) = (true, true);
         if self.health_changed {
             return self.probe(now);
         }
@@ -276,6 +276,8 @@ impl Machine {
                 refused: false,
                 is_unreported: false,
                 crash_looping: pod.restarts >= 3 && !pod.ready,
+                crashes: if pod.ready { 0 } else { pod.restarts },
+                shared_port: None,
                 obstacle: (pod.declared.behaviour() == Behaviour::Unpullable).then_some(Obstacle::NoImage),
                 complaint: (!pod.ready).then(|| "container web is not ready".into()),
                 grace: GRACE,

@@ -14,4 +14,5 @@ mod histories;
 mod machine;
 mod operator;
 mod stories;
+mod tryouts;
 mod world;

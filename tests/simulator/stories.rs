@@ -33,6 +33,7 @@ mod probation;
 mod problems;
 mod size;
 mod steering;
+mod tryouts;
 mod way_back;
 
 struct Story(World);

@@ -41,6 +41,11 @@ pub enum Work {
         has_fallback: bool,
     },
     Pull(String),
+    Try {
+        role: String,
+        created: Time,
+        fate: WorkerState,
+    },
 }
 
 impl Job {
@@ -274,6 +279,7 @@ impl World {
             Step::Publish(index) => {
                 self.machines[index].set_readiness(true, self.now);
                 self.machines[index].publish();
+                self.update_the_surges(index);
                 self.notify();
             }
         }
@@ -292,6 +298,7 @@ impl World {
         let state = match &job.work {
             Work::Pull(image) if image == MISSING_IMAGE => WorkerState::CannotPull("ErrImagePull".into()),
             Work::Pull(_) => WorkerState::Pulled,
+            Work::Try { fate, .. } => fate.clone(),
             Work::Install { .. } => {
                 let mounts = job.secrets().map(|name| Some(self.secrets[name?].clone()));
                 self.processes.push(Process { job: job.clone(), mounts, frozen: false, report: None });
@@ -312,7 +319,8 @@ impl World {
             |keys: &Rc<Keys>| Blueprint::new(Snapshot::decode(|key| keys.get(key).cloned()).unwrap()).unwrap();
         let [revision, live] = self.processes[index].mounts.each_ref().map(|keys| keys.as_ref().map(mounted));
         let fallback = Vec::from_iter(has_fallback.then(|| "{}".to_owned()));
-        let supplies = Supplies { revision: revision.as_ref(), live: live.as_ref(), fallback: &fallback };
+        let log = order.failed_on.as_ref().map(|_| &b"log"[..]);
+        let supplies = Supplies { revision: revision.as_ref(), live: live.as_ref(), fallback: &fallback, log };
         let before = Before::of(&self.machines[machine]);
         let (report, has_nudged) = self.machines[machine].change_disk(|disk| {
             disk.fuse = fuse;

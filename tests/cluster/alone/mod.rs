@@ -9,3 +9,4 @@ mod outages;
 mod power;
 mod pull_rights;
 mod quota;
+mod surges;

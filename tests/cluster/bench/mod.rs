@@ -2,6 +2,7 @@
 
 mod bystanders;
 mod fleet;
+mod outages;
 mod sets;
 mod three_nodes;
 

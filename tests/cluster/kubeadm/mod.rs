@@ -4,6 +4,8 @@ mod balancer;
 mod drift;
 mod encryption;
 mod fallback;
+pub mod lone;
+mod mistakes;
 mod one_node;
 mod replacement;
 mod restart_times;

@@ -1,6 +1,7 @@
 //! Tests that disturb only their own sets, and so run side by side.
 
 mod bad_changes;
+mod checks;
 mod cleaning_up;
 mod created_again;
 mod ecosystem;
@@ -16,7 +17,9 @@ mod plugin;
 mod plugin_files;
 mod probation;
 mod refused_writes;
+pub mod rehearsals;
 mod reporting;
 mod starting;
 mod steering;
+mod surges;
 mod way_back;

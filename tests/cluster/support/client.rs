@@ -17,7 +17,7 @@ use super::{api, json, name_of, witness};
 const MOST_WRITES: usize = 20_000;
 const RECORDS: &str = "/api/v1/namespaces/default/configmaps";
 
-static INSIDE: LazyLock<Handle> = LazyLock::new(|| {
+pub(super) static INSIDE: LazyLock<Handle> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread().enable_all().build().unwrap();
     let handle = runtime.handle().clone();
     std::thread::spawn(move || {
@@ -27,7 +27,7 @@ static INSIDE: LazyLock<Handle> = LazyLock::new(|| {
     handle
 });
 
-async fn connect(server: SocketAddr) -> kube::Client {
+pub(super) async fn connect(server: SocketAddr) -> kube::Client {
     let file = Kubeconfig::read_from(LAB_DIR.join("admin.conf")).unwrap();
     let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
     config.cluster_url = format!("https://{server}").parse().unwrap();

@@ -16,11 +16,13 @@ pub struct Component {
     pub row: Watch,
 }
 
-/// The first process of this program on a node.
+/// The first process of this program on a node, a rehearsal aside.
 fn process_under(root: &Path, program: &str) -> Option<String> {
     fs::read_dir(root.join("proc")).ok()?.flatten().find_map(|process| {
         let command = fs::read_to_string(process.path().join("cmdline")).ok()?.replace('\0', " ");
-        command.starts_with(&format!("{program} ")).then(|| format!("{} {command}", process.file_name().display()))
+        let is_a_rehearsal = ["rehearsal", "--endpoint-reconciler-type=none"].iter().any(|it| command.contains(it));
+        (command.starts_with(&format!("{program} ")) && !is_a_rehearsal)
+            .then(|| format!("{} {command}", process.file_name().display()))
     })
 }
 

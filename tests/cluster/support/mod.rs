@@ -1,6 +1,7 @@
 //! The words that the tests are written in.
 
 pub mod api;
+mod caller;
 mod certificate;
 mod client;
 mod component;
@@ -10,6 +11,7 @@ mod lab;
 mod operator;
 mod proxy;
 mod set;
+mod sharing;
 mod stand_ins;
 mod status;
 mod tools;
@@ -21,6 +23,7 @@ pub use std::time::Duration;
 pub use serde_json::{Value, json};
 
 pub use api::{Watch, name_of, text};
+pub use caller::Caller;
 pub use certificate::pair;
 pub use client::{Client, is_ready};
 pub use component::{Component, processes_of};

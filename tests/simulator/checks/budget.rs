@@ -15,6 +15,8 @@ use crate::{
 pub struct Launch {
     pub is_free: bool,
     pub is_retry: bool,
+    /// The API showed no pod that serves, or status says that a tryout was left out.
+    pub is_untried: bool,
     /// The catalogue entry that the spec asked for, and the one that a canary left nodes on.
     pub asked_for: [Option<usize>; 2],
 }
@@ -46,6 +48,7 @@ pub fn before_launch(world: &mut World, Job { node, work, launch, .. }: &mut Job
     let looks_down = machine.node.not_ready.is_none() && machine.mirror.as_ref().is_some_and(|mirror| !mirror.ready);
     launch.is_free =
         looks_down || matches!(task, Task::RollBack | Task::Revert) || world.set.metadata.deletion_timestamp.is_some();
+    launch.is_untried = !looks_ready(machine) || !status.left_out.is_empty();
     if matches!(task, Task::Inspect | Task::Create | Task::Confirm) || launch.is_free {
         return Ok(());
     }

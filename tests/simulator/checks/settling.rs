@@ -61,7 +61,7 @@ fn is_converged(world: &World) -> bool {
             !removes || world.status().nodes.iter().all(|record| record.name != machine.name())
         }
     };
-    world.machines.iter().all(as_wanted) && (world.workers.is_empty() || world.refused.contains(&Write::DeletePod))
+    world.machines.iter().all(as_wanted) && (!world.has_workers() || world.refused.contains(&Write::DeletePod))
 }
 
 /// Left alone, the set converges or says why not. Once a person has done as told, it converges.

@@ -17,7 +17,7 @@ impl World {
     pub(super) fn inject_into_machine(&mut self, fault: Fault) -> Verdict {
         let (now, index) = (self.now, fault.machine().unwrap() % self.machines.len());
         let stamp = format!("# edited at {}\n", now.0 + self.pods_version as i64);
-        let settled = self.workers.is_empty() && self.is(crate::api::ConditionType::Ready);
+        let settled = !self.has_workers() && self.is(crate::api::ConditionType::Ready);
         let machine = &mut self.machines[index];
         match fault {
             Fault::PowerOff(_, luck) => {
