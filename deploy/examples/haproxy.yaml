@@ -46,6 +46,8 @@ spec:
     matchLabels: {node-role.kubernetes.io/control-plane: ""}
   # A cluster needs its balancer before it has an operator, so there may be a manifest already.
   existingManifest: Adopt
+  checks:
+  - {name: config, when: Before, command: [haproxy, -c, -f, /etc/haproxy/haproxy.cfg]}
   strategy:
     maxUnavailable: 1
     # A node can hold the virtual IP only with both pods, so the two sets take turns.

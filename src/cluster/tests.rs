@@ -129,6 +129,34 @@ fn a_puller_has_pulled_only_once_its_own_command_is_what_fails() {
     }
 }
 
+fn tryout(role: &str, status: Value) -> WorkerState {
+    let labels = json!({"app.kubernetes.io/component": role, "staticpod.dev/set": "a", "staticpod.dev/set-uid": "1"});
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web"}]}, "status": status});
+    let view = PodView::of(serde_json::from_str(&pod.to_string()).unwrap());
+    let Some(PodView::Worker { worker, .. }) = view else { unreachable!() };
+    worker.state.clone()
+}
+
+#[test]
+fn a_tryout_fails_only_by_its_own_fault_and_never_in_its_own_words() {
+    let of = |mut container: Value| {
+        (container["name"], container["ready"], container["restartCount"]) = (json!("web"), json!(false), json!(0));
+        json!({"containerStatuses": [container]})
+    };
+    for role in ["check", "rehearsal", "surge"] {
+        for status in [ended("Error", SECRET), ended("ReasonOfTomorrow", SECRET)] {
+            let state = tryout(role, of(status));
+            assert!(matches!(&state, WorkerState::Failed(how) if !how.contains(SECRET)), "{state:?}");
+        }
+        let turned_away = ["OutOfmemory", "Evicted", "Terminated"].map(|it| json!({"phase": "Failed", "reason": it}));
+        for status in turned_away.into_iter().chain([of(ended("Unknown", "")), of(ended("ContainerStatusUnknown", ""))])
+        {
+            let state = tryout(role, status);
+            assert!(matches!(state, WorkerState::Unsafe(_) | WorkerState::Reported(_)), "{state:?}");
+        }
+    }
+}
+
 #[test]
 fn a_kubelet_checks_who_may_use_an_image_from_1_35() {
     let checks = |version| {

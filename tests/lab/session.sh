@@ -7,6 +7,8 @@ cd "$REPOSITORY" || exit
 
 # shellcheck disable=SC2034 # The arguments of open_lab for simulated nodes.
 FLEET='up-fleet 0 install-definitions'
+# shellcheck disable=SC2034 # The same for a control plane of one node.
+LONE='up-kubeadm 1 install-operator-on-host'
 
 lab() { "$REPOSITORY/tests/lab/lab" "$@"; }
 

@@ -63,6 +63,29 @@ fn advice_is_a_warning_and_leaves_the_exit_code_alone() {
 }
 
 #[test]
+fn a_flag_that_names_a_file_which_no_mount_provides_is_a_warning() {
+    let with = |args: Value| lint(set_with("        image:", &format!("        args: {args}\n        image:")));
+    for (args, message) in [
+        (json!(["--audit-policy-file=/etc/audit"]), "--audit-policy-file names /etc/audit, which no mount provides"),
+        (json!(["-f", "/files-2/web.cfg"]), "-f names /files-2/web.cfg, which no mount provides"),
+        (json!(["--config=/files/pgae"]), "and the volume files has no such file"),
+    ] {
+        with(args).says(0, message);
+    }
+    let fine = json!(["--config=/files/page", "--log-file=/a/web.json", "--root=/srv", "--key=/$(node.name).key"]);
+    with(fine).says(0, "0 errors, 0 warnings");
+}
+
+#[test]
+fn a_check_that_cannot_run_is_an_error() {
+    let with = |checks: &str| lint(set_with("  template:", &format!("  checks: [{checks}]\n  template:")));
+    with("{name: a, when: Before, command: [a], container: other}").says(1, "spec.checks[0].container");
+    with("{name: a, when: before, command: [a]}").says(1, "spec.checks[0].when: must be one of Before, After");
+    with("{name: a, when: After, command: []}").says(1, "spec.checks[0].command");
+    with("{name: a, when: After, command: [a], container: web}").says(0, "0 errors, 0 warnings");
+}
+
+#[test]
 fn what_is_probably_mistyped_is_a_warning_with_the_right_form() {
     for (written, meant) in [
         ("$(node.hostname)", "$(node.name)"),

@@ -263,8 +263,8 @@ impl Api for ApiServer<'_> {
         let world = &mut **self.world.borrow_mut();
         let (before, status) = (world.set.clone(), set.known());
         // Its IDs are used up, whether or not the write succeeds.
-        let has_new_ids =
-            status.last_attempt != before.known().last_attempt || status.nodes.iter().any(|node| node.images.is_some() || node.tryouts.is_some() || node.output.is_some());
+        let has_new_ids = status.last_attempt != before.known().last_attempt
+            || status.nodes.iter().any(|node| node.images.is_some() || node.tryouts.is_some() || node.output.is_some());
         world.serial += u64::from(has_new_ids);
         world.compare(set.metadata.resource_version.as_deref())?;
         world.change_set(|stored| stored.status.clone_from(&set.status));

@@ -67,6 +67,8 @@ impl World {
 
     /// Those that are only kept for their logs aside.
     pub fn has_workers(&self) -> bool {
-        self.workers.values().any(|(worker, job)| worker.state != WorkerState::Stopped && job.role() != Some(Output::ROLE))
+        self.workers
+            .values()
+            .any(|(worker, job)| worker.state != WorkerState::Stopped && job.role() != Some(Output::ROLE))
     }
 }

@@ -33,3 +33,31 @@ fn a_node_that_is_cut_off_undoes_a_change_by_itself_and_a_confirmed_one_stays() 
     web.serves(["v2", "", ""]);
     assert!(only_its_own() && web.folder("node-1").join("saved/undone.log").exists());
 }
+
+#[test]
+fn a_node_that_is_cut_off_does_not_wait_for_a_crashing_pod_and_leaves_a_slow_one_alone() {
+    let lab = lab_alone();
+    let [crashing, slow] = ["crashing", "slow"].map(|purpose| {
+        let web = lab.set(purpose).on_one_node().with_the_default_times();
+        web.with(json!({"strategy": {"localFallback": true}})).created()
+    });
+    for (web, prelude) in [(&slow, ""), (&crashing, "echo no such flag; exit 7")] {
+        web.becomes("Ready", "True");
+        // As a server does whose storage is not there yet.
+        let crashes_once = "[ -e /state/crashed ] || { touch /state/crashed; exit 1; }";
+        web.publish_with("v2", &format!("{crashes_once}; {AWAITS_A_SIGNAL}; {prelude}"));
+        web.node_that_starts("v2");
+    }
+
+    lab.cut("node-1");
+    crashing.signal_every_node();
+
+    within(60, "the node goes back", || crashing.starts("node-1").last().unwrap() == "v1");
+    assert_eq!(slow.starts("node-1"), ["v1", "v2", "v2"]);
+    slow.signal_every_node();
+    lab.run(&["heal", "node-1"]);
+    crashing.is_degraded("FellBack", &["node-1", "was started 3 times", "kubectl staticpod logs"]);
+    assert_eq!(crashing.plugin("logs", "").ok(), "no such flag\n".repeat(2));
+    slow.becomes("Ready", "True");
+    assert_eq!(slow.starts("node-1"), ["v1", "v2", "v2"]);
+}

@@ -50,13 +50,15 @@ fn a_node_whose_kubelet_is_behind_a_broken_haproxy_restores_it_with_no_api() {
     haproxy.settles();
     let before = haproxy.process_ids();
 
-    haproxy.edit(json!({"nodeTimeoutSeconds": 30}));
     reconfigure(&haproxy, "haproxy.cfg", "mode tcp", "mode nonsense");
+    haproxy.is_degraded("CheckFailed", &["node-1"]);
+    assert_eq!(haproxy.process_ids(), before);
+    haproxy.edit(json!({"checks": null}));
 
     eventually("the first balancer is down", || !is_ready(address(0, BALANCER_PORT)));
     within(150, "it is back", || is_ready(address(0, BALANCER_PORT)));
     haproxy.reports_a_fallback(&["node-1", "undone.log"]);
-    assert!(undone_log("haproxy", "node-1").contains("unknown proxy mode 'nonsense'"));
+    haproxy.plugin("logs", "").says(0, &["unknown proxy mode 'nonsense'"]);
     assert_eq!(haproxy.process_ids()[1..], before[1..]);
     haproxy.applied().becomes("Degraded", "False");
 }

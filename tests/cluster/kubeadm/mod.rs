@@ -25,8 +25,3 @@ fn api_servers() -> impl Iterator<Item = SocketAddr> {
 fn client_of_every_server() -> Client {
     Client::writing_through(api_servers())
 }
-
-/// The end of the log of the pod that the local fallback undid.
-fn undone_log(set: &str, node: &str) -> String {
-    std::fs::read_to_string(on_node(node, &format!("var/lib/static-pod-operator/{set}/saved/undone.log"))).unwrap()
-}

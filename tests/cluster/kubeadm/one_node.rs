@@ -7,7 +7,7 @@ fn recovers_from_a_bad_flag(flag: &str, during_the_trial: impl FnOnce(&Lab)) {
     let api_server = Component::adopted("kube-apiserver");
     let answers = || Witness::listening(API_PORT, 1);
 
-    api_server.edit(json!({"nodeTimeoutSeconds": 30}));
+    api_server.change_nothing_beside_it();
     let server = answers();
     api_server.add_flag(flag);
     eventually("the API is gone", || !server.outages().is_empty());
@@ -15,7 +15,7 @@ fn recovers_from_a_bad_flag(flag: &str, during_the_trial: impl FnOnce(&Lab)) {
 
     within(240, "the API is back", || server.pages() == ["up"] && is_ready(address(0, API_PORT)));
     api_server.reports_a_fallback(&["node-1", "undone.log"]);
-    assert!(undone_log("kube-apiserver", "node-1").contains(&format!("unknown flag: {flag}")));
+    api_server.plugin("logs", "").says(0, &[&format!("unknown flag: {flag}")]);
     api_server.applied().settles();
 }
 

@@ -48,6 +48,7 @@ impl Stopwatch {
 
 fn through_the_operator(component: &Component, method: &str) {
     let watch = Stopwatch::start(&component.name);
+    component.change_nothing_beside_it();
     let token = fastrand::u32(..).to_string();
     component.change(|spec| spec["template"]["metadata"]["annotations"]["round"] = json!(token));
     component.settles();

@@ -5,8 +5,8 @@ use super::*;
 
 const NAMES: [&str; 4] = ["kube-apiserver", "etcd", "kube-controller-manager", "kube-scheduler"];
 
-/// `roll` sets a flag in each component.
-fn is_safe(flags: [&str; 4], roll: impl FnOnce([&str; 4]) -> [Component; 4]) {
+/// `roll` sets a flag in each component. Only a server that shares its port already can surge.
+fn is_safe(flags: [&str; 4], surges: bool, roll: impl FnOnce([&str; 4]) -> [Component; 4]) {
     let lab = lab_alone();
     let (servers, members) = (Witness::listening(API_PORT, 3), Witness::listening(2379, 3));
     let (client, processes) = (client_of_every_server(), processes_of("kube-apiserver", 0.25));
@@ -15,7 +15,7 @@ fn is_safe(flags: [&str; 4], roll: impl FnOnce([&str; 4]) -> [Component; 4]) {
     components.iter().zip(flags).for_each(|(component, flag)| component.runs_everywhere_with(flag));
 
     assert!(client.lost_nothing() < Duration::from_secs(10), "no API server took a write for that long");
-    assert_eq!([servers.outages().len(), members.outages().len()], [3, 3]);
+    assert_eq!([servers.outages().len(), members.outages().len()], [if surges { 0 } else { 3 }, 3]);
     assert_eq!(most_nodes_down([&servers, &members]), 1);
     // With its own server gone, a kubelet hears no nudge from the API, and its back-off is 10 s or more.
     let gaps: Vec<_> = processes.outages().iter().map(|(_, down, up)| *up - *down).collect();
@@ -26,6 +26,7 @@ fn is_safe(flags: [&str; 4], roll: impl FnOnce([&str; 4]) -> [Component; 4]) {
     println!("{rows}");
     for component in components {
         component.was_always_healthy();
+        assert!(!component.status()["warnings"].to_string().contains("the rehearsal is left out"));
         assert!(rows.contains(&format!("\n{} ", component.name)));
     }
 }
@@ -75,7 +76,7 @@ fn kubeadms_control_plane_is_taken_over_with_new_flags_under_a_writing_client() 
         "--terminated-pod-gc-threshold=1000",
         "--profiling=false",
     ];
-    is_safe(flags, |flags| {
+    is_safe(flags, false, |flags| {
         std::array::from_fn(|index| {
             let component = Component::named(NAMES[index]).applied_with(&[flags[index]]);
             // The guide's order.
@@ -91,7 +92,7 @@ fn kubeadms_control_plane_is_taken_over_with_new_flags_under_a_writing_client() 
 #[test]
 #[ignore = "slow: four rollouts"]
 fn the_four_components_change_at_once_under_a_writing_client() {
-    is_safe(["--v=1", "--max-txn-ops=256", "--v=1", "--v=1"], |flags| {
+    is_safe(["--v=1", "--max-txn-ops=256", "--v=1", "--v=1"], true, |flags| {
         let components = NAMES.map(Component::adopted);
         components.iter().zip(flags).for_each(|(component, flag)| component.add_flag(flag));
         components

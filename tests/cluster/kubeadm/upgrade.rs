@@ -46,7 +46,7 @@ fn kubernetes_is_upgraded_while_installers_are_deleted_and_a_client_writes() {
     }
 
     assert!(client.lost_nothing() < Duration::from_secs(10));
-    assert_eq!((servers.outages().len(), servers.most_down_at_once()), (3, 1));
+    assert_eq!(servers.outages().len(), 0);
     components.iter().for_each(Component::was_always_healthy);
     println!("{}", lab.oc(&["get", "clusteroperator"]));
 }

@@ -146,8 +146,10 @@ fn one_node_is_rolled_back(web: &Set, cause: &[&str]) -> &'static str {
 fn a_crashing_revision_is_rolled_back_retried_on_request_and_overtaken_by_a_fix() {
     let web = bold("crash").with(json!({"nodeTimeoutSeconds": 20})).rolled_out("v1");
 
-    web.publish_with("bad", CRASHES);
+    web.publish_with("bad", &format!("echo start $(grep -c bad /state/starts); {CRASHES}"));
     let node = one_node_is_rolled_back(&web, &["code 7"]);
+    web.plugin("status", "--watch=false").says(1, &[&format!("staticpod logs {}", web.name)]);
+    assert_eq!(web.plugin("logs", "").ok(), "start 1\nstart 2\n");
     let status = web.status();
     let failed = api::items(&status["nodes"]).iter().find(|entry| entry["name"] == node).unwrap();
     let retry: k8s_openapi::jiff::Timestamp = text(&failed["failure"]["retryAt"]).parse().unwrap();

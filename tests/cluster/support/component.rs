@@ -56,6 +56,7 @@ impl Component {
             } else if object["kind"] == "ConfigMap" {
                 api::patch(&path, object);
             } else {
+                self.edit(json!({"strategy": {"rehearsal": null, "surge": null}}));
                 self.edit(object["spec"].take());
             }
         }
@@ -96,6 +97,11 @@ impl Component {
         let mut spec = api::get(&self.path())["spec"].take();
         change(&mut spec);
         self.edit(spec);
+    }
+
+    /// So that a change stops the serving pod, as one does whose fault shows only in earnest. `applied` undoes it.
+    pub fn change_nothing_beside_it(&self) {
+        self.edit(json!({"strategy": {"rehearsal": {"enabled": false}, "surge": false}}));
     }
 
     pub fn add_flag(&self, flag: &str) {

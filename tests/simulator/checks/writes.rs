@@ -74,7 +74,10 @@ pub fn after_installer(world: &mut World, index: usize, job: &Job, before: &Befo
     );
     let is_tried_out = world.set.spec.strategy.rehearsal.is_some() || world.set.spec.strategy.surge.is_some();
     let is_new = digests[1].as_ref().is_some_and(|digest| !machine.record.has_run.contains(digest));
-    let would_show = machine.manifest.as_ref().is_some_and(|it| matches!(it.behaviour(), Behaviour::NeverReady | Behaviour::Flapping));
+    let would_show = machine
+        .manifest
+        .as_ref()
+        .is_some_and(|it| matches!(it.behaviour(), Behaviour::NeverReady | Behaviour::Flapping));
     require!(
         !(is_tried_out && before.served && is_new && would_show) || job.launch.is_untried,
         "{name}: a serving pod is replaced by one that a rehearsal would have found out"

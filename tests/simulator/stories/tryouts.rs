@@ -16,7 +16,11 @@ fn runs(role: &'static str) -> impl Fn(&World) -> bool {
 
 #[test]
 fn a_change_that_fails_beforehand_is_tried_again_later_and_never_stops_a_pod() {
-    for (configure, reason) in [(with_checks as fn(&mut Spec), Reason::CheckFailed), (with_a_rehearsal, Reason::RehearsalFailed), (with_a_surge, Reason::RehearsalFailed)] {
+    for (configure, reason) in [
+        (with_checks as fn(&mut Spec), Reason::CheckFailed),
+        (with_a_rehearsal, Reason::RehearsalFailed),
+        (with_a_surge, Reason::RehearsalFailed),
+    ] {
         let mut story = settled(configure);
         assert_eq!(story.then(Publish(FLAPPING)).time_until(degraded), 0);
         assert_eq!(story.wait(2000).condition(Degraded), (true, reason));
@@ -31,8 +35,10 @@ fn each_node_is_tried_out_in_its_turn_and_no_sooner() {
     let mut story = settled(|spec| [with_checks, with_a_rehearsal, with_a_surge].iter().for_each(|it| it(spec)));
     story.0.trace = Some(Vec::new());
     story.then(Publish(1)).wait(100);
-    let created = story.0.trace.iter().flatten().filter_map(|line| line.split_once("creates ")?.1.rsplitn(3, '-').last());
-    let each = |node| ["check", "rehearsal", "surge", "installer", "check"].map(|role| format!("{role}-web-node-{node}"));
+    let created =
+        story.0.trace.iter().flatten().filter_map(|line| line.split_once("creates ")?.1.rsplitn(3, '-').last());
+    let each =
+        |node| ["check", "rehearsal", "surge", "installer", "check"].map(|role| format!("{role}-web-node-{node}"));
     assert_eq!(Vec::from_iter(created), [1, 2, 3].map(each).concat());
 }
 
@@ -64,7 +70,9 @@ fn a_pod_that_is_down_is_mended_with_no_check_in_the_way() {
     let mut story = settled(with_checks);
     story.then(Sicken(0, true)).wait(20).0.trace = Some(Vec::new());
     story.then(Publish(1)).wait(1);
-    assert!(!story.0.trace.iter().flatten().any(|line| line.contains("creates check")) && story.count("Installing") == 1);
+    assert!(
+        !story.0.trace.iter().flatten().any(|line| line.contains("creates check")) && story.count("Installing") == 1
+    );
 }
 
 #[test]
