@@ -8,7 +8,8 @@ fn a_failed_revision_is_rolled_back_and_retried_after_ten_minutes_doubling_to_tw
     assert_eq!(story.then(Publish(NEVER_READY)).time_until(degraded), u64::from(300 + GRACE));
     assert_eq!(
         story.message(Degraded),
-        "NodeInstallerDegraded: 1 node is failing on revision 2:\nNodeInstallerDegraded: node-1: container web is not ready"
+        "NodeInstallerDegraded: 1 node is failing on revision 2:\nNodeInstallerDegraded: node-1: container web is not ready\n\
+         NodeInstallerDegraded: to see what it printed, run: kubectl staticpod logs web"
     );
     for (count, pause) in (1..).zip([600, 1200, 2400, 4800, 7200, 7200]) {
         let start = story.0.now;
@@ -65,7 +66,7 @@ fn a_pod_that_keeps_crashing_fails_before_the_deadline() {
 fn a_refusal_on_the_outgoing_mirror_pod_fails_its_revision_at_once_and_not_the_fix() {
     let mut story = settled(|spec| spec.strategy.on_failure = OnFailure::Halt);
     assert_eq!(story.then(Publish(REFUSED)).time_until(degraded), 0);
-    assert!(story.message(Degraded).ends_with("node-1: NodePorts"));
+    assert!(story.message(Degraded).contains("node-1: NodePorts\n"));
     assert_eq!((story.then(Publish(FIX)).wait(100).serving(), story.count("RevisionFailed")), (vec![Some(FIX); 3], 1));
 }
 

@@ -43,7 +43,7 @@ fn a_node_that_is_cut_off_goes_back_by_itself_and_the_set_then_says_why() {
         assert_eq!(story.wait(PATIENCE - 61).serving()[0], None);
         assert_eq!(story.wait(20).serving(), vec![Some(0); nodes]);
         assert_eq!(story.then(Api(true)).wait(1).condition(Degraded), (true, Reason::FellBack));
-        assert!(story.message(Degraded).ends_with("undid the change by itself; container web was started once, and its last log is in /var/lib/static-pod-operator/web/saved/undone.log there"));
+        assert!(story.message(Degraded).contains("undid the change by itself; container web was started once, and its last log is in /var/lib/static-pod-operator/web/saved/undone.log there\n"));
         story.wait(500);
         assert_eq!((story.starts()[0], story.count("NodeRolledBack"), story.count("FellBack")), (3, 1, 1));
         assert_eq!(story.wait(600).0.status().nodes[0].failure.as_ref().unwrap().count, 2);
