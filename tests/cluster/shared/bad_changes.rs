@@ -149,7 +149,8 @@ fn a_crashing_revision_is_rolled_back_retried_on_request_and_overtaken_by_a_fix(
     web.publish_with("bad", &format!("echo start $(grep -c bad /state/starts); {CRASHES}"));
     let node = one_node_is_rolled_back(&web, &["code 7"]);
     web.plugin("status", "--watch=false").says(1, &[&format!("staticpod logs {}", web.name)]);
-    assert_eq!(web.plugin("logs", "").ok(), "start 1\nstart 2\n");
+    // The kubelet deletes the logs of earlier runs.
+    assert!(web.plugin("logs", "").ok().ends_with("start 2\n"));
     let status = web.status();
     let failed = api::items(&status["nodes"]).iter().find(|entry| entry["name"] == node).unwrap();
     let retry: k8s_openapi::jiff::Timestamp = text(&failed["failure"]["retryAt"]).parse().unwrap();
