@@ -7,7 +7,8 @@ use super::{
     target::{Files, Target},
 };
 use crate::api::{
-    Cause, Deployed, Manifest, NodeStatus, OnFailure, Reason, Removal, Seen, Spec, Time, UnavailableNodes, Wait, names,
+    Cause, Deployed, Manifest, NodeStatus, OnFailure, Reason, Removal, Seen, Spec, Time, Tryout, UnavailableNodes,
+    Wait, names,
 };
 use kube::core::SelectorExt;
 use std::{
@@ -193,13 +194,21 @@ impl<'a> Member<'a> {
     }
 
     pub fn is_serving(&self) -> bool {
-        self.resting_pod().is_some_and(|mirror| mirror.ready)
+        self.resting_pod().is_some_and(|mirror| self.counts_as_ready(mirror))
+    }
+
+    /// A surge's second pod gets some of the first one's probes, and fails them until it is ready itself.
+    pub fn counts_as_ready(&self, pod: &Mirror) -> bool {
+        let NodeStatus { tryouts, surge, state, .. } = &self.record;
+        let is_starting = tryouts.as_ref().and_then(|it| it.run.as_ref()).is_some_and(|it| it.tryout == Tryout::Surge);
+        let has_company = (is_starting || surge.is_some()) && state.change().is_none();
+        pod.ready || (has_company && pod.crashes == 0 && !pod.is_unreported)
     }
 
     /// From then on, updating it costs nothing. Only the kubelet's own word is such knowledge.
     pub fn known_down_at(&self, scene: &Scene) -> Option<Time> {
-        let unready =
-            self.current_mirror().filter(|mirror| self.node_is_ready() && !mirror.ready && !mirror.is_unreported)?;
+        let is_down = |pod: &&Mirror| self.node_is_ready() && !self.counts_as_ready(pod) && !pod.is_unreported;
+        let unready = self.current_mirror().filter(is_down)?;
         Some(unready.since.max(self.in_sight_since(scene)) + KNOWN_DOWN_AFTER)
     }
 

@@ -35,7 +35,9 @@ impl Machine<'_, '_> {
     pub(super) fn judge_probation(&mut self, until: Second, witnesses: &Witnesses) {
         let until = until.min(self.end_of_a_new_probation());
         self.member.record.state = State::OnProbation(until);
-        let is_suspect = |pod: &&Mirror| !pod.ready && pod.since < until.into() && self.member.role != Role::Skipped;
+        let is_suspect = |pod: &&Mirror| {
+            !self.member.counts_as_ready(pod) && pod.since < until.into() && self.member.role != Role::Skipped
+        };
         let Some(pod) = self.member.resting_pod().filter(is_suspect) else {
             return self.end_a_probation_that_is_over();
         };

@@ -76,6 +76,7 @@ pub fn make_a_good_change() -> usize {
     server.runs_everywhere_with(&flag);
     eventually("the second server is gone", || server.workers("surge").is_empty());
     assert!(server.status()["warnings"].is_null(), "{}", server.status()["warnings"]);
+    server.was_always_healthy();
     within(15, "the server is in the Endpoints", || endpoints().to_string().contains(&address(0, 0).ip().to_string()));
     caller.failures()
 }
@@ -160,7 +161,7 @@ fn the_api_servers_rehearsal_joins_no_endpoints_takes_no_lease_and_writes_no_aud
 
     within(60, "the rehearsal itself is ready", || is_ready(address(0, API_PORT + 10_000)));
     let mark = format!(
-        "nsenter --net=/run/netns/spo-control kubectl --server {} get --raw /mark",
+        "nsenter --net=/run/netns/spo-control kubectl --server https://{} get --raw /mark",
         address(0, API_PORT + 10_000)
     );
     sh(&mark).says(1, &["NotFound"]);

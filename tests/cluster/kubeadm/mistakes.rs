@@ -17,7 +17,7 @@ const fn mistake(name: &'static str, flags: &'static str, file: &'static str, ca
 
 const AUDITS: &str = "--audit-policy-file=/etc/extra/config.yaml --audit-log-path=-";
 pub const POLICY: &str =
-    "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, nonResourceURLs: [/mark*]}]}";
+    "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, nonResourceURLs: [/mark*]}]";
 
 #[rustfmt::skip]
 pub const MISTAKES: [Mistake; 14] = [
@@ -30,14 +30,14 @@ pub const MISTAKES: [Mistake; 14] = [
     mistake("a certificate with another's key", "--tls-private-key-file=/etc/kubernetes/pki/sa.key", "", "private key"),
     mistake("an audit policy that is not mounted", "--audit-policy-file=/etc/kubernetes/audit.yaml", "", "no such file"),
     mistake("an audit policy with a wrong level", AUDITS,
-        "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: metadata}]}", "Unsupported value"),
+        "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: metadata}]", "Unsupported value"),
     mistake("an audit log in a read-only mount", "--audit-policy-file=/etc/extra/config.yaml --audit-log-path=/etc/extra/audit.log",
         POLICY, "read-only file system"),
     mistake("an audit webhook with no file", "--audit-policy-file=/etc/extra/config.yaml --audit-webhook-config-file=/etc/extra/hook",
         POLICY, "no such file"),
     mistake("an encryption key of the wrong length", "--encryption-provider-config=/etc/extra/config.yaml",
-        "{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{resources: [secrets], \
-         providers: [{aescbc: {keys: [{name: a, secret: c2hvcnQ=}]}}]}]}", "expected length"),
+        "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources: [{resources: [secrets], \
+         providers: [{aescbc: {keys: [{name: a, secret: c2hvcnQ=}]}}]}]", "expected length"),
     mistake("a file that is indented with a tab", "--admission-control-config-file=/etc/extra/config.yaml",
         "kind: AdmissionConfiguration\nplugins:\n\t- name: PodSecurity\n", "yaml"),
     mistake("a hostPath that is not there", "", "", ""),

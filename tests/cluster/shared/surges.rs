@@ -37,6 +37,25 @@ fn the_old_pods_answers_do_not_pass_for_the_second_pods() {
 }
 
 #[test]
+fn a_second_pod_that_fails_the_first_ones_probes_does_not_make_that_one_free_to_replace() {
+    let web = lab().sharing_set("spoiler").with(json!({"nodeTimeoutSeconds": 40}));
+    let port = web.port;
+    let asks_both = "for i in $(seq 20); do wget -qO- http://127.0.0.1:$PORT || exit 1; done";
+    let probe = json!({"httpGet": null, "exec": {"command": ["sh", "-c", asks_both]}});
+    let web = web.with_container(json!({"readinessProbe": probe, "ports": [{"containerPort": port}]})).rolled_out("v1");
+    let manifest = web.manifest_text("node-1");
+
+    web.publish_with("bad", "STATUS=500");
+
+    eventually("the first pod shows as unready", || {
+        condition_of(&api::get(&web.mirror_pod("node-1")), "Ready")["status"] == "False"
+    });
+    throughout(15, "the set is available", || web.condition("Available")["status"] == "True");
+    web.is_degraded("RehearsalFailed", &["the surge's second pod was not Ready"]);
+    assert_eq!(web.manifest_text("node-1"), manifest);
+}
+
+#[test]
 fn the_second_pods_answers_do_not_pass_for_the_new_pods_and_it_serves_through_the_rollback() {
     let web = lab().sharing_set("unproven").with(json!({"nodeTimeoutSeconds": 25})).rolled_out("v1");
     let caller = Caller::of_port(web.port);

@@ -27,6 +27,12 @@ pub struct Caller {
     task: JoinHandle<()>,
 }
 
+/// The lab's own user is in `system:masters`, for which a server needs no RBAC rules, nor its cache of them.
+fn as_an_ordinary_user(path: &str) -> Request<Vec<u8>> {
+    let request = Request::get(path).header("Impersonate-User", "caller");
+    request.header("Impersonate-Group", "kubeadm:cluster-admins").body(Vec::new()).unwrap()
+}
+
 impl Caller {
     pub fn of_the_api_server() -> Self {
         Self::start(async || connect(address(0, 6443)).await, "/api/v1/namespaces/default")
@@ -50,7 +56,7 @@ impl Caller {
                 let (client, tally) = (client().await, shared.clone());
                 tally.lock().unwrap().asked += 1;
                 tokio::spawn(async move {
-                    let (start, request) = (Instant::now(), Request::get(path).body(Vec::new()).unwrap());
+                    let (start, request) = (Instant::now(), as_an_ordinary_user(path));
                     let answer = match timeout(PATIENCE, client.request_text(request)).await {
                         Ok(Ok(_)) => "200".into(),
                         Ok(Err(kube::Error::Api(status))) => status.code.to_string(),
