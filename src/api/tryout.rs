@@ -120,6 +120,8 @@ pub struct SharedPort {
     pub port: u16,
     /// The pod's own readiness probe, if that is a request.
     pub request: Option<ProbeRequest>,
+    /// Only connections to the loopback address reach a pod while an older one listens.
+    pub is_steered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

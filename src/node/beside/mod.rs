@@ -3,6 +3,7 @@
 mod listeners;
 mod preflight;
 mod proof;
+mod steering;
 
 pub use preflight::preflight;
 pub use proof::{Whose, prove};

@@ -1,6 +1,6 @@
 //! Asks the node whether a second pod can run there, so that one which then fails is at fault itself.
 
-use super::{NOTES, listeners, proof::OUTGOING};
+use super::{NOTES, listeners, proof::OUTGOING, steering};
 use crate::{
     api::Preconditions,
     node::{
@@ -8,12 +8,9 @@ use crate::{
         processes::{TERMINATION_LOG, parse},
     },
 };
-use rustix::net::{AddressFamily, SocketType, sockopt};
 use std::{
     error::Error,
     fs, io,
-    net::{Ipv4Addr, SocketAddrV4},
-    os::unix::fs::fchown,
     path::Path,
     thread::sleep,
     time::{Duration, Instant},
@@ -34,6 +31,12 @@ pub fn preflight(needs: &str) -> Result<(), Box<dyn Error>> {
         fs::write(TERMINATION_LOG, why)?;
     }
     verdict?;
+    if let Some(listener) = needs.shared.as_ref().filter(|it| it.is_steered).and_then(|it| listeners::on(it.port).pop())
+        && let Err(error) = steering::favour_the_oldest(&listener)
+    {
+        // A surge without it still costs fewer requests than none.
+        eprintln!("cannot keep connections from the second pod while it starts: {error}");
+    }
     let outgoing = needs.shared.map(|shared| listeners::sockets_on(shared.port)).unwrap_or_default();
     Ok(listeners::note(Path::new(NOTES), OUTGOING, &outgoing)?)
 }
@@ -59,18 +62,10 @@ fn are_free(ports: &[u16], patience: Duration) -> Result<(), String> {
     Ok(())
 }
 
-/// The kernel lets a socket bind there on the same terms as the second pod's. It never listens, so it gets no connection.
+/// Our socket does not listen, so it gets no connection.
 fn is_shared(port: u16) -> Result<(), String> {
     let listener = listeners::on(port).pop().ok_or(format!("nothing listens on port {port}"))?;
-    let bind = || -> io::Result<()> {
-        let socket = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
-        fchown(&socket, Some(listener.user), None)?;
-        sockopt::set_socket_reuseport(&socket, true)?;
-        // Without this, the connections of a server that has ended would be in the way.
-        sockopt::set_socket_reuseaddr(&socket, true)?;
-        Ok(rustix::net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port))?)
-    };
-    bind().map_err(|error| match error.kind() {
+    listener.bind_another().map(drop).map_err(|error| match error.kind() {
         io::ErrorKind::AddrInUse => {
             format!("the pod that runs now does not share port {port}, so this change takes it away for a moment")
         }
@@ -81,6 +76,7 @@ fn is_shared(port: u16) -> Result<(), String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use rustix::net::sockopt;
     use std::net::TcpListener;
 
     #[test]

@@ -94,7 +94,7 @@ mod tests {
         let (notes, (port, outgoing)) = (tempfile::tempdir().unwrap(), serve(0, StatusCode::OK));
         listeners::note(notes.path(), OUTGOING, &listeners::sockets_on(port)).unwrap();
         let request = ProbeRequest { scheme: "http".into(), host: None, path: "ready".into(), headers: [].into() };
-        let shared = SharedPort { port, request: Some(request) };
+        let shared = SharedPort { port, request: Some(request), is_steered: false };
         let proves = async |whose| prove_with(notes.path(), whose, &shared, [127, 0, 0, 1].into()).await.is_ok();
         let stop = async |server: JoinHandle<()>| _ = (server.abort(), server.await);
 
