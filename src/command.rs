@@ -48,10 +48,16 @@ enum Command {
         #[arg(long, env = node::NODE_ADDRESS_VARIABLE)]
         address: IpAddr,
     },
+    /// Choose which process gets a shared port's connections. It runs beside that probe.
+    #[command(hide = true)]
+    Steer {
+        #[arg(long, env = node::ORDER_VARIABLE)]
+        needs: String,
+    },
     /// Print the saved log of a set's pod that failed on this node.
     #[command(hide = true)]
     Print { set: String },
-    /// Do nothing until stopped. This is a drain guard's process, and that of the probes in a surge.
+    /// Do nothing until stopped. This is a drain guard's process.
     #[command(hide = true)]
     Guard,
     /// Write the CustomResourceDefinitions into a folder.
@@ -65,6 +71,7 @@ pub fn operator_main() -> ExitCode {
         Command::Fallback { place, node } => node::fallback(&place, &node),
         Command::Preflight { needs } => node::preflight(&needs),
         Command::Prove { whose, needs, address } => node::prove(whose, &needs, address),
+        Command::Steer { needs } => node::steer(&needs),
         Command::Print { set } => node::print(&set).map_err(Into::into),
         Command::Guard => await_the_end(),
         Command::Crds { folder } => write_crds(&folder),

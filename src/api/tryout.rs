@@ -120,7 +120,7 @@ pub struct SharedPort {
     pub port: u16,
     /// The pod's own readiness probe, if that is a request.
     pub request: Option<ProbeRequest>,
-    /// Only connections to the loopback address reach a pod while an older one listens.
+    /// It is an API server's, so we choose which process gets a connection.
     pub is_steered: bool,
 }
 

@@ -205,15 +205,15 @@ pub(super) fn tryout(node: &str, Draft { spec, needs }: &Draft, lifetime: u32, i
 
 fn add_our_containers(spec: &mut Value, needs: &Preconditions, image: &Image) {
     let (notes, address) = ("staticpod-notes", json!({"fieldRef": {"fieldPath": "status.hostIP"}}));
-    let ours = |name, verb, capabilities: &[&str]| {
-        let mut container = as_root(name, image, json!([verb]), capabilities);
+    let ours = |name, verb| {
+        // Only a socket of the listener's own user may share its port, so one is handed to that user.
+        let mut container = as_root(name, image, json!([verb]), &["CHOWN", "NET_BIND_SERVICE"]);
         container["env"] =
             json!([variable(ORDER_VARIABLE, &json!(needs)), {"name": NODE_ADDRESS_VARIABLE, "valueFrom": address}]);
         container["volumeMounts"] = json!([{"name": notes, "mountPath": NOTES}]);
         container
     };
-    // Only a socket of the listener's own user may share its port, so one is handed to that user.
-    let mut preflight = ours(names::PREFLIGHT, "preflight", &["CHOWN", "NET_BIND_SERVICE"]);
+    let mut preflight = ours(names::PREFLIGHT, "preflight");
     push(
         &mut preflight["volumeMounts"],
         json!({"name": processes()["name"], "mountPath": NODE_PROCESSES, "readOnly": true}),
@@ -226,7 +226,7 @@ fn add_our_containers(spec: &mut Value, needs: &Preconditions, image: &Image) {
             let command = ["/static-pod-operator", "prove", whose];
             json!({"exec": {"command": command}, "periodSeconds": 1, "timeoutSeconds": 30, "failureThreshold": failures})
         };
-        let mut prover = ours(names::PROVER, "guard", &[]);
+        let mut prover = ours(names::PROVER, "steer");
         (prover["startupProbe"], prover["readinessProbe"]) = (probe("second", 86_400), probe("successor", 3));
         push(&mut spec["containers"], prover);
     }

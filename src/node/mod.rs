@@ -39,7 +39,7 @@ pub use {
     watchdog::{LastRun, Watchdog},
 };
 
-pub use beside::{NODE_ADDRESS_VARIABLE, NOTES, Whose, preflight, prove};
+pub use beside::{NODE_ADDRESS_VARIABLE, NOTES, Whose, preflight, prove, steer};
 pub use ledger::FORMAT as LEDGER_FORMAT;
 pub use pod_logs::POD_LOGS;
 pub use process_table::NODE_PROCESSES;

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::revision::{containers, entries};
 use serde_json::Value;
-use std::{net::IpAddr, path::Path};
+use std::path::Path;
 
 pub(super) const PORT: u16 = 6443;
 /// Each takes a Lease, or cannot do without the server's own.
@@ -25,11 +25,6 @@ pub fn has_only_a_local_etcd(pod: &Value) -> bool {
 pub fn shared_port(container: &Value) -> Option<u16> {
     let shares = flags::value(container, "permit-port-sharing").is_some_and(is_true);
     components::secure_port(container, PORT).ok().filter(|_| shares)
-}
-
-/// It then reaches itself through the loopback address, which its clients commonly do not use.
-pub fn listens_everywhere(container: &Value) -> bool {
-    flags::value(container, "bind-address").is_none_or(|it| it.parse().is_ok_and(|it: IpAddr| it.is_unspecified()))
 }
 
 /// It reads the real etcd, because only that shows a wrong key or address.

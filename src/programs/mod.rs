@@ -5,7 +5,7 @@ pub mod command_line;
 mod components;
 mod etcd;
 
-pub use api_server::{has_only_a_local_etcd, listens_everywhere, shared_port};
+pub use api_server::{has_only_a_local_etcd, shared_port};
 pub use etcd::founds_a_new_etcd;
 
 use crate::revision::{containers, entries};

@@ -57,10 +57,8 @@ pub fn surge(pod: &Value, is_asked_for: bool, serving: &Serving) -> Result<Draft
         .or(probed)
         .or(declared)
         .ok_or("the first container has no probe or port that says where it listens; give it one")?;
-    let is_steered = own_port.is_some() && programs::listens_everywhere(&spec["containers"][0]);
-    let mut request = request(&probe["httpGet"]).filter(|_| probed == Some(port));
-    request.iter_mut().filter(|_| is_steered).for_each(|request| request.host = Some("127.0.0.1".into()));
-    let shared = SharedPort { port, request, is_steered };
+    let request = request(&probe["httpGet"]).filter(|_| probed == Some(port));
+    let shared = SharedPort { port, request, is_steered: own_port.is_some() };
     Ok(Draft {
         spec,
         needs: Some(Preconditions { beside: serving.hash.into(), free: Vec::new(), shared: Some(shared) }),

@@ -128,12 +128,3 @@ fn etcd_never_surges_and_a_server_only_if_both_share_the_port() {
     assert!(surge(&plain, true, &SERVING).unwrap_err().starts_with("the new server lacks"));
     assert!(surge(&sharing, true, &Serving { shared_port: None, ..SERVING }).unwrap_err().contains("runs now lacks"));
 }
-
-#[test]
-fn a_server_is_kept_from_its_clients_only_if_it_can_still_reach_itself() {
-    for (flag, is_steered) in [("--v=2", true), ("--bind-address=::", true), ("--bind-address=192.0.2.1", false)] {
-        let draft = surge(&pod(&["kube-apiserver", "--permit-port-sharing", flag]), false, &SERVING).unwrap();
-        let shared = draft.needs.unwrap().shared.unwrap();
-        assert_eq!((shared.is_steered, shared.request.unwrap().host.is_some()), (is_steered, is_steered));
-    }
-}

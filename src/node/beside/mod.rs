@@ -7,6 +7,7 @@ mod steering;
 
 pub use preflight::preflight;
 pub use proof::{Whose, prove};
+pub use steering::steer;
 
 pub const NODE_ADDRESS_VARIABLE: &str = "STATIC_POD_NODE_ADDRESS";
 /// A folder that they share, which says who has been seen listening.

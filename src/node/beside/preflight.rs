@@ -1,8 +1,12 @@
 //! Asks the node whether a second pod can run there, so that one which then fails is at fault itself.
 
-use super::{NOTES, listeners, proof::OUTGOING, steering};
+use super::{
+    NOTES,
+    listeners::{self, OUTGOING},
+    steering::{self, Turn},
+};
 use crate::{
-    api::Preconditions,
+    api::{Preconditions, SharedPort},
     node::{
         process_table::ProcessTable,
         processes::{TERMINATION_LOG, parse},
@@ -26,17 +30,11 @@ pub fn preflight(needs: &str) -> Result<(), Box<dyn Error>> {
     let needs: Preconditions = parse(needs)?;
     let verdict = has_the_memory(&ProcessTable::of_the_node(), &needs.beside)
         .and_then(|()| are_free(&needs.free, PATIENCE))
-        .and_then(|()| needs.shared.as_ref().map_or(Ok(()), |shared| is_shared(shared.port)));
+        .and_then(|()| needs.shared.as_ref().map_or(Ok(()), can_be_joined));
     if let Err(why) = &verdict {
         fs::write(TERMINATION_LOG, why)?;
     }
     verdict?;
-    if let Some(listener) = needs.shared.as_ref().filter(|it| it.is_steered).and_then(|it| listeners::on(it.port).pop())
-        && let Err(error) = steering::favour_the_oldest(&listener)
-    {
-        // A surge without it still costs fewer requests than none.
-        eprintln!("cannot keep connections from the second pod while it starts: {error}");
-    }
     let outgoing = needs.shared.map(|shared| listeners::sockets_on(shared.port)).unwrap_or_default();
     Ok(listeners::note(Path::new(NOTES), OUTGOING, &outgoing)?)
 }
@@ -60,6 +58,12 @@ fn are_free(ports: &[u16], patience: Duration) -> Result<(), String> {
         sleep(Duration::from_millis(200));
     }
     Ok(())
+}
+
+fn can_be_joined(&SharedPort { port, is_steered, .. }: &SharedPort) -> Result<(), String> {
+    is_shared(port)?;
+    let steered = if is_steered { steering::give(port, Turn::Older) } else { Ok(()) };
+    steered.map_err(|error| format!("the node does not let us choose who gets the connections to port {port}: {error}"))
 }
 
 /// Our socket does not listen, so it gets no connection.

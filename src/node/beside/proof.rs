@@ -4,7 +4,8 @@
 
 use super::{
     NOTES,
-    listeners::{self, Sockets},
+    listeners::{self, OUTGOING, SECOND, SUCCESSOR, Sockets},
+    steering,
 };
 use crate::{
     api::{Preconditions, ProbeRequest, SharedPort},
@@ -14,8 +15,6 @@ use axum::http::Request;
 use kube::{Client, Config, client::Body};
 use std::{error::Error, net::IpAddr, path::Path, time::Duration};
 
-pub(super) const OUTGOING: &str = "outgoing";
-const SECOND: &str = "second";
 /// The chance that every request goes to another process.
 const DOUBT: f64 = 1e-6;
 const MOST_REQUESTS: usize = 300;
@@ -37,6 +36,17 @@ pub async fn prove(whose: Whose, needs: &str, node: IpAddr) -> Result<(), Box<dy
 }
 
 async fn prove_with(notes: &Path, whose: Whose, shared: &SharedPort, node: IpAddr) -> Result<(), Box<dyn Error>> {
+    let name = if whose == Whose::Second { SECOND } else { SUCCESSOR };
+    let (proof, earlier) = (proven(notes, whose, shared, node).await, listeners::noted(notes, name).ok());
+    listeners::note(notes, name, proof.as_ref().unwrap_or(&Sockets::new()))?;
+    if Some(proof?) != earlier && shared.is_steered {
+        // On this word the other server is stopped, so the connections have to turn away from it first.
+        tokio::time::sleep(steering::ROUND * 3).await;
+    }
+    Ok(())
+}
+
+async fn proven(notes: &Path, whose: Whose, shared: &SharedPort, node: IpAddr) -> Result<Sockets, Box<dyn Error>> {
     let mut others = listeners::noted(notes, OUTGOING)?;
     if whose == Whose::Successor {
         others.extend(listeners::noted(notes, SECOND)?);
@@ -47,25 +57,25 @@ async fn prove_with(notes: &Path, whose: Whose, shared: &SharedPort, node: IpAdd
         return Err("it does not listen yet".into());
     }
     if let Some(request) = &shared.request {
+        let steered = listeners::on(shared.port).pop().filter(|_| shared.is_steered);
+        let own_address = steered.map(|listener| steering::own_address(&listener).to_string());
+        let host = own_address.or(request.host.clone()).unwrap_or(node.to_string());
         let miss = 1.0 - own.len() as f64 / all.len() as f64;
         for _ in 0..(DOUBT.log(miss).ceil() as usize).clamp(1, MOST_REQUESTS) {
             // The server's own words would end up in an event.
-            let answer = tokio::time::timeout(PATIENCE, succeeds(request, shared.port, node)).await;
+            let answer = tokio::time::timeout(PATIENCE, succeeds(request, &host, shared.port)).await;
             answer.ok().flatten().ok_or("a request has failed")?;
         }
     }
     if !own.is_subset(&listeners::sockets_on(shared.port)) {
         return Err("it has stopped listening".into());
     }
-    Ok(if whose == Whose::Second {
-        listeners::note(notes, SECOND, &own)?
-    })
+    Ok(own)
 }
 
 /// As the kubelet probes: on a new connection, and with no check of the certificate.
-async fn succeeds(ProbeRequest { scheme, host, path, headers }: &ProbeRequest, port: u16, node: IpAddr) -> Option<()> {
-    let host = host.clone().unwrap_or(node.to_string());
-    let host = if host.contains(':') { format!("[{host}]") } else { host };
+async fn succeeds(ProbeRequest { scheme, path, headers, .. }: &ProbeRequest, host: &str, port: u16) -> Option<()> {
+    let host = if host.contains(':') { format!("[{host}]") } else { host.into() };
     let mut config = Config::new(format!("{scheme}://{host}:{port}").parse().ok()?);
     (config.accept_invalid_certs, config.root_cert, config.default_retry) = (true, Some(Vec::new()), false);
     let request = Request::get(format!("/{}", path.trim_start_matches('/').replace(' ', "%20")));

@@ -60,7 +60,7 @@ impl Caller {
                     let answer = match timeout(PATIENCE, client.request_text(request)).await {
                         Ok(Ok(_)) => "200".into(),
                         Ok(Err(kube::Error::Api(status))) => status.code.to_string(),
-                        Ok(Err(error)) => error.to_string(),
+                        Ok(Err(error)) => format!("{error:?}"),
                         Err(_) => "no answer".into(),
                     };
                     let mut tally = tally.lock().unwrap();
