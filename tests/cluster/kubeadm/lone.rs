@@ -153,7 +153,7 @@ fn the_api_servers_rehearsal_joins_no_endpoints_takes_no_lease_and_writes_no_aud
     let mut template = mistakes::with(&mistakes::mounting(&sound, folder, "/var/log/audit"), flags, POLICY);
     never_ready(&mut template);
     let [leases, endpoints, services] =
-        [LEASES, "/api/v1/namespaces/default/endpoints?limit=0", "/api/v1/services?limit=0"]
+        [LEASES, "/api/v1/namespaces/default/endpoints?limit=0", "/api/v1/namespaces/default/services?limit=0"]
             .map(|it| Watch::new(it.into()));
     let before = eventually("the Leases are listed", || Some(holders(&leases)).filter(|it| !it.is_empty()));
 
