@@ -7,8 +7,8 @@ use super::{
     target::{Files, Target},
 };
 use crate::api::{
-    Cause, Deployed, Manifest, NodeStatus, OnFailure, Reason, Removal, Seen, Spec, Time, Tryout, UnavailableNodes,
-    Wait, names,
+    Cause, Deployed, Job, Manifest, NodeStatus, OnFailure, Reason, Removal, Seen, Spec, Time, Tryout, UnavailableNodes,
+    Wait, names, seconds,
 };
 use kube::core::SelectorExt;
 use std::{
@@ -200,8 +200,11 @@ impl<'a> Member<'a> {
     /// A surge's second pod gets some of the first one's probes, and fails them until it is ready itself.
     pub fn counts_as_ready(&self, pod: &Mirror) -> bool {
         let NodeStatus { tryouts, surge, state, .. } = &self.record;
-        let is_starting = tryouts.as_ref().and_then(|it| it.run.as_ref()).is_some_and(|it| it.tryout == Tryout::Surge);
-        let has_company = (is_starting || surge.is_some()) && state.change().is_none();
+        let starting = tryouts.as_ref().and_then(|it| it.run.as_ref()).filter(|run| run.tryout == Tryout::Surge);
+        let second = starting.map(|run| &run.job).or(surge.as_ref().map(|surge| &surge.job));
+        // The API keeps whole seconds.
+        let came_first = |job: &Job| job.tries > 1 || job.launched.is_some_and(|time| time < pod.since + seconds(1));
+        let has_company = second.is_some_and(came_first) && state.change().is_none();
         pod.ready || (has_company && pod.crashes == 0 && !pod.is_unreported)
     }
 
