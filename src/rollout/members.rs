@@ -194,11 +194,12 @@ impl<'a> Member<'a> {
     }
 
     pub fn is_serving(&self) -> bool {
-        self.resting_pod().is_some_and(|mirror| self.counts_as_ready(mirror))
+        self.resting_pod().is_some_and(|mirror| mirror.ready)
     }
 
     /// A surge's second pod gets some of the first one's probes, and fails them until it is ready itself.
-    pub fn counts_as_ready(&self, pod: &Mirror) -> bool {
+    /// The node then uses up the budget, but its pod is neither free to replace nor to blame.
+    pub fn may_be_ready(&self, pod: &Mirror) -> bool {
         let NodeStatus { tryouts, surge, state, .. } = &self.record;
         let starting = tryouts.as_ref().and_then(|it| it.run.as_ref()).filter(|run| run.tryout == Tryout::Surge);
         let second = starting.map(|run| &run.job).or(surge.as_ref().map(|surge| &surge.job));
@@ -210,7 +211,7 @@ impl<'a> Member<'a> {
 
     /// From then on, updating it costs nothing. Only the kubelet's own word is such knowledge.
     pub fn known_down_at(&self, scene: &Scene) -> Option<Time> {
-        let is_down = |pod: &&Mirror| self.node_is_ready() && !self.counts_as_ready(pod) && !pod.is_unreported;
+        let is_down = |pod: &&Mirror| self.node_is_ready() && !self.may_be_ready(pod) && !pod.is_unreported;
         let unready = self.current_mirror().filter(is_down)?;
         Some(unready.since.max(self.in_sight_since(scene)) + KNOWN_DOWN_AFTER)
     }

@@ -36,7 +36,7 @@ impl Machine<'_, '_> {
         let until = until.min(self.end_of_a_new_probation());
         self.member.record.state = State::OnProbation(until);
         let is_suspect = |pod: &&Mirror| {
-            !self.member.counts_as_ready(pod) && pod.since < until.into() && self.member.role != Role::Skipped
+            !self.member.may_be_ready(pod) && pod.since < until.into() && self.member.role != Role::Skipped
         };
         let Some(pod) = self.member.resting_pod().filter(is_suspect) else {
             return self.end_a_probation_that_is_over();

@@ -17,8 +17,7 @@ pub(super) fn of<'a>(scene: &'a Scene, members: &'a [Member], halted: bool, budg
     for member in present() {
         *at_revision.entry(member.record.revision_in_place().unwrap_or(0)).or_default() += 1;
     }
-    let is_active =
-        |member: &Member| member.node_is_ready() && member.mirror.is_some_and(|it| member.counts_as_ready(it));
+    let is_active = |member: &Member| member.node_is_ready() && member.mirror.is_some_and(|mirror| mirror.ready);
     let (status, refused_writes) = (&scene.status, scene.seen.refused_writes.iter());
     let problems = members.iter().filter_map(|member| Some((member.name(), member.record.problem.as_ref()?)));
     let unskipped = members.iter().filter(|member| member.role != Role::Skipped);

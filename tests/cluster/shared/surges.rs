@@ -50,7 +50,6 @@ fn a_second_pod_that_fails_the_first_ones_probes_does_not_make_that_one_free_to_
     eventually("the first pod shows as unready", || {
         condition_of(&api::get(&web.mirror_pod("node-1")), "Ready")["status"] == "False"
     });
-    throughout(15, "the set is available", || web.condition("Available")["status"] == "True");
     web.is_degraded("RehearsalFailed", &["the surge's second pod was not Ready"]);
     assert_eq!(web.manifest_text("node-1"), manifest);
 }

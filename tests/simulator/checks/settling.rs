@@ -23,7 +23,9 @@ pub fn failures_go_back_in_time(world: &World) -> Verdict {
     {
         return Ok(());
     }
-    for machine in world.machines.iter().filter(|machine| machine.record.has_a_way_back) {
+    // An installer that was under way at the skip may still write, and nothing follows it.
+    let is_skipped = |machine: &Machine| spec.strategy.skip_nodes.iter().any(|name| name == machine.name());
+    for machine in world.machines.iter().filter(|machine| machine.record.has_a_way_back && !is_skipped(machine)) {
         let (Some(since), Some(manifest)) = (machine.record.failing_since, &machine.manifest) else { continue };
         // A set that is created again gives each pod a whole trial, and so does new live content.
         let has_had_one_trial = world.set.id() == "set-0" && world.input_versions[1] == 0;

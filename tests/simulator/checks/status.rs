@@ -2,7 +2,7 @@
 
 use super::{Verdict, in_play, looks_ready, own_mirror};
 use crate::{
-    api::{ConditionType::*, NodeStatus, Origin, Outcome, StaticPodSet, Tryout},
+    api::{ConditionType::*, Origin, Outcome, StaticPodSet},
     simulator::{catalogue::KNOWN, machine::Machine, world::World},
 };
 
@@ -47,14 +47,8 @@ pub fn after_status(world: &mut World, before: &StaticPodSet, is_well_informed: 
     let lone_restart =
         status.nodes.len() == 1 && status.nodes[0].state.change().is_some() && status.nodes[0].failure.is_none();
     let needed = world.set.spec.min_available.of(status.nodes.len());
-    // Beside a surge's second pod, nobody can tell which of the two has failed a probe.
-    let surges = |node: &&NodeStatus| {
-        let run = node.tryouts.as_ref().and_then(|it| it.run.as_ref());
-        node.surge.is_some() || run.is_some_and(|run| run.tryout == Tryout::Surge)
-    };
-    let doubtful = status.nodes.iter().filter(surges).count();
     require!(
-        [active, active + doubtful].iter().any(|active| status.is(Available) == (*active >= needed)) || lone_restart,
+        status.is(Available) == (active >= needed) || lone_restart,
         "Available is {}, with {active} active",
         status.is(Available)
     );
