@@ -88,6 +88,17 @@ pub fn fallback_pod(set: &str) -> String {
 }
 
 /// The name that the kubelet gives the static pod and its mirror.
+const LOCAL: &str = "local-";
+
+/// The ID of an order that the local fallback gives, which becomes the marker of what it restores.
+pub fn local_attempt(number: i64) -> String {
+    format!("{LOCAL}{number:x}")
+}
+
+pub fn number_of_a_local_attempt(id: &str) -> Option<i64> {
+    i64::from_str_radix(id.strip_prefix(LOCAL)?, 16).ok()
+}
+
 pub fn mirror_pod(set: &str, node: &str) -> String {
     format!("{set}-{node}")
 }

@@ -140,7 +140,7 @@ fn fall_back(disk: &mut impl Disk, place: &Place, uptime: Duration, run: Option<
 /// An order just above the fence.
 fn give(disk: &mut impl Disk, place: &Place, goal: Goal, over: Permit) -> io::Result<Box<Survey>> {
     let number = Ledger::read(disk, &names::home(&place.set))?.fence.number.saturating_add(1);
-    let fence = Fence { number, id: format!("local-{number:x}") };
+    let fence = Fence { number, id: names::local_attempt(number) };
     let order = Order {
         place: place.clone(),
         fence,

@@ -12,6 +12,10 @@ pub(super) fn secure_port(container: &Value, usual: u16) -> Result<u16, String> 
 }
 
 pub(super) fn move_to_another_port(container: &mut Value, usual: u16, wanted: Option<u16>) -> Result<Ports, String> {
+    if flags::value(container, "secure-port").is_some_and(|it| !it.contains("$(") && it.parse::<u16>().is_err()) {
+        // The program refuses it, which is what a rehearsal is there to show.
+        return Ok(Ports(Vec::new()));
+    }
     let own = secure_port(container, usual)?;
     let port = wanted.unwrap_or(Ports::moved(own));
     flags::add(container, [format!("--secure-port={port}")]);

@@ -36,14 +36,16 @@ fn set(container: &mut Value, flag: &str, value: &str) {
     flags::add(container, [format!("--{flag}={value}")]);
 }
 
-/// The same addresses and schemes, so that a wrong one shows and the certificates are read.
-fn on_other_ports(urls: &str) -> Option<Vec<(String, (u16, u16))>> {
-    let moved = |url: &str| {
-        let (start, port) = url.trim().rsplit_once(':').filter(|(start, _)| start.starts_with("http"))?;
-        let port = port.parse().ok()?;
-        Some((format!("{start}:{}", Ports::moved(port)), (port, Ports::moved(port))))
-    };
-    urls.split(',').map(moved).collect()
+/// The same address and scheme, so that a wrong one shows and the certificates are read. A URL with no
+/// valid port stays as it is, for etcd to refuse. `None` if only the node knows where it leads.
+fn on_another_port(url: &str, ports: &mut Vec<(u16, u16)>) -> Option<String> {
+    let (start, port) = url.trim().rsplit_once(':').unwrap_or(("", url));
+    if url.is_empty() || start.starts_with("unix") || port.contains("$(") {
+        return None;
+    }
+    let Ok(port) = port.parse() else { return Some(url.into()) };
+    ports.push((port, Ports::moved(port)));
+    Some(format!("{start}:{}", Ports::moved(port)))
 }
 
 /// It founds an empty cluster of its own, in memory, and knows no address of the real one.
@@ -61,10 +63,9 @@ pub(super) fn rehearse(pod: &mut Value) -> Result<Ports, String> {
         ("listen-client-http-urls", None),
     ] {
         let Some(urls) = setting(container, flag).or(usual) else { continue };
-        let moved = on_other_ports(urls).ok_or_else(|| format!("its --{flag} cannot be moved to another port"))?;
-        let (urls, pairs): (Vec<_>, Vec<_>) = moved.into_iter().unzip();
+        let urls: Option<Vec<_>> = urls.split(',').map(|url| on_another_port(url, &mut ports)).collect();
+        let urls = urls.ok_or_else(|| format!("its --{flag} cannot be moved to another port"))?;
         set(container, flag, &urls.join(","));
-        ports.extend(pairs);
     }
     let scheme =
         if setting(container, "listen-peer-urls").is_some_and(|it| it.starts_with("https")) { "https" } else { "http" };

@@ -22,7 +22,7 @@ pub use snapshot::{Inputs, Snapshot};
 pub use values::{Facts, literally};
 pub use volumes::{Source, SourceKind, lacks, stand_ins};
 pub use wanted::{live_contents, live_sources, sources_to_read, wanted};
-pub use warnings::{names_a_secret, warnings};
+pub use warnings::{mistyped_in_the_tryouts, names_a_secret, warnings};
 
 use crate::api::{Cause, Reason};
 use serde_json::Value;

@@ -4,8 +4,8 @@ use super::{
     Blueprint, Revision,
     values::{self, references_in},
 };
-use crate::api::one_line;
-use serde_json::Value;
+use crate::api::{Spec, one_line};
+use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
 /// They go into status.
@@ -32,6 +32,14 @@ pub fn warnings(revision: &Revision, live: Option<&Revision>) -> Vec<String> {
         format!("spec.template: $(node.{expression}) looks secret, and every kubelet can read a Node; mount a Secret with a key for each node")
     }));
     found.iter().take(MOST).map(|warning| one_line(warning, 600)).collect()
+}
+
+/// The same for the settings that are in no revision.
+pub fn mistyped_in_the_tryouts(spec: &Spec) -> Vec<String> {
+    let mut found = Vec::new();
+    let settings = json!({"checks": spec.checks, "strategy": {"rehearsal": spec.strategy.rehearsal}});
+    mistyped_in(&settings, &mut vec!["spec".into()], &mut found);
+    found.iter().map(|warning| one_line(warning, 600)).collect()
 }
 
 /// Without its prefix, which is the set's name or a domain.

@@ -7,7 +7,7 @@ use super::{
     target::{Files, Target},
 };
 use crate::{
-    api::{Deployed, Manifest, Step, Task, Time, Wait, seconds},
+    api::{Deployed, Manifest, Step, Task, Time, Wait, names, seconds},
     revision::Images,
 };
 
@@ -96,7 +96,11 @@ pub(super) fn resumed<'a>(
 /// From when we can no longer be sure what is in the node's manifest folder.
 pub(super) fn next_look(scene: &Scene, member: &Member) -> Option<Time> {
     let record = &member.record;
-    let is_unsure = record.manifest == Manifest::Unknown || member.mirror_changed();
+    // The pod on trial may never have been shown. Our look is a later attempt, so there is only one.
+    let restored = member.mirror.and_then(|pod| names::number_of_a_local_attempt(pod.marker.as_ref()?));
+    let has_fallen_back =
+        record.state.trial().is_some() && member.current_mirror().is_none() && restored > scene.status.last_attempt;
+    let is_unsure = record.manifest == Manifest::Unknown || member.mirror_changed() || has_fallen_back;
     // A node that has undone a change may show nothing of it.
     let shows_a_ready_pod = member.current_mirror().is_some_and(|mirror| mirror.ready);
     let fallback = record.state.change().and_then(|change| change.fallback()).filter(|_| !shows_a_ready_pod);

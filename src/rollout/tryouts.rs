@@ -17,20 +17,28 @@ pub(super) struct Due<'a> {
     pub revision: Option<&'a Revision>,
 }
 
-/// `None` once nothing is left to pass. A pod that is known to be down has nothing to lose, and is mended at once.
+/// `None` once nothing is left to pass.
 pub(super) fn before<'a>(scene: &Scene<'a>, member: &Member, proposal: &Proposal) -> Option<Due<'a>> {
     let (live, strategy) = (proposal.task == Task::Refresh, &scene.spec.strategy);
-    let is_new_work = (live || proposal.advances) && !proposal.has_begun && !member.is_known_down(scene);
+    let is_new_work = (live || proposal.advances) && !proposal.has_begun;
     let target = proposal.target.as_ref().filter(|_| is_new_work)?;
     let revision = scene.name_of(target.number).and_then(|name| scene.stored(name));
 
     let ran_well = member.record.digest.as_ref().is_some_and(|it| it.digest() == Some(target.digest()));
     let goes_back = scene.spec.pinned_revision.is_some() || (ran_well && proposal.task != Task::Restart);
-    let mut all = if live || !goes_back { checks(scene.spec, When::Before) } else { Vec::new() };
+    // The user's own tryouts may need the pod that is to be mended. One that another set has taken down needs no mending.
+    let suffers = member.record.problem.as_ref().is_some_and(|it| it.is_caused_by_other_than(scene.seen.set.name()));
+    let is_down = member.is_known_down(scene);
+    let is_mended = is_down && !suffers;
+    let mut all = if (live || !goes_back) && !is_mended { checks(scene.spec, When::Before) } else { Vec::new() };
     if let Some(revision) = revision.filter(|_| proposal.task.stops_the_pod() && member.mirror.is_some()) {
         let pod = &revision.snapshot().template["spec"];
-        all.extend(tryout::is_rehearsed(pod, strategy.rehearsal.as_ref()).then_some(Tryout::Rehearsal));
-        all.extend(tryout::surges(pod, strategy.surge).then_some(Tryout::Surge));
+        // A known program's rehearsal does not, and its pod is often down only until etcd or the API is back.
+        let may_rehearse = !is_mended || tryout::is_rehearsed(pod, None);
+        all.extend(
+            (may_rehearse && tryout::is_rehearsed(pod, strategy.rehearsal.as_ref())).then_some(Tryout::Rehearsal),
+        );
+        all.extend((!is_down && tryout::surges(pod, strategy.surge)).then_some(Tryout::Surge));
     }
     due(&member.record, all, (target.deployed(), When::Before, live), revision)
 }

@@ -89,9 +89,21 @@ fn what_cannot_be_kept_harmless_is_not_rehearsed_even_on_request() {
         (&["sh", "-c", "exec kube-apiserver --v=2"][..], "with no script"),
         (&["etcd", "--config-file=/data/etcd.yaml"], "--config-file"),
         (&["etcd", "--listen-client-urls=unix://socket"], "cannot be moved"),
+        (&["etcd", "--listen-client-urls=$(URLS)"], "cannot be moved"),
         (&["kube-scheduler", "--secure-port=0"], "no port's number"),
     ] {
         assert!(rehearsal(&pod(command), Some(&Rehearsal::default()), &SERVING).unwrap_err().contains(why));
+    }
+}
+
+#[test]
+fn a_mistyped_port_is_rehearsed_as_it_is() {
+    for (program, flag, value) in [
+        ("etcd", "listen-peer-urls", "https://192.0.2.1:238000"),
+        ("etcd", "listen-client-urls", "https://192.0.2.1"),
+        ("kube-apiserver", "secure-port", "644443"),
+    ] {
+        assert_eq!(flags::value(&rehearsed(&[program, &format!("--{flag}={value}")]), flag), Some(value));
     }
 }
 

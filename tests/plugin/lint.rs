@@ -81,6 +81,8 @@ fn a_check_that_cannot_run_is_an_error() {
     let with = |checks: &str| lint(set_with("  template:", &format!("  checks: [{checks}]\n  template:")));
     with("{name: a, when: Before, command: [a], container: other}").says(1, "spec.checks[0].container");
     with("{name: a, when: before, command: [a]}").says(1, "spec.checks[0].when: must be one of Before, After");
+    with("{name: a, when: After, command: [$(node.IP)]}")
+        .says(0, "warning: spec.checks[0].command[0]: $(node.IP) is no");
     with("{name: a, when: After, command: []}").says(1, "spec.checks[0].command");
     with("{name: a, when: After, command: [a], container: web}").says(0, "0 errors, 0 warnings");
 }

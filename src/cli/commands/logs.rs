@@ -1,7 +1,7 @@
 //! Prints what the run that failed has printed. That comes from a pod's log, with the user's own rights.
 
 use crate::{
-    api::{NodeStatus, Output, Reason, StaticPodSet, names},
+    api::{Job, NodeStatus, Output, Reason, Run, StaticPodSet, names},
     cli::{
         ending::{Ending, Result, refuse},
         output::{self, Format},
@@ -44,6 +44,8 @@ struct Source {
     namespace: String,
     pod: String,
     of: String,
+    /// It prints a file, and then ends.
+    is_saved: bool,
 }
 
 impl Logs {
@@ -52,7 +54,7 @@ impl Logs {
             let set = remote.set(&self.set).await?;
             let node = self.chosen(&set, remote)?;
             if let Some(source) = source(&set, node, remote)
-                && let Some(output) = read(remote, &set, node, &source).await?
+                && let Some(output) = read(remote, &set, &source).await?
             {
                 let printed = Printed { set: self.set, node: node.name.clone(), of: source.of, output };
                 return printed.show(format).map(|()| Ending::Fine);
@@ -77,7 +79,7 @@ impl Logs {
         }
         let is_unready =
             |node: &NodeStatus| node.problem.as_ref().is_some_and(|it| it.cause.reason == Reason::PodNotReady);
-        let has_failed = |node: &&NodeStatus| node.output.is_some() || is_unready(node);
+        let has_failed = |node: &&NodeStatus| node.output.is_some() || node.tryout().is_some() || is_unready(node);
         let asked = nodes.iter().filter(|node| self.node.as_ref().is_none_or(|name| *name == node.name));
         asked.filter(has_failed).min_by_key(|node| (node.failure.is_none(), node.output.is_none())).ok_or_else(|| {
             let (place, node) =
@@ -95,23 +97,42 @@ impl Logs {
 
 /// `None` while it is about to be another.
 fn source(set: &StaticPodSet, node: &NodeStatus, remote: &Remote) -> Option<Source> {
+    let worker = |role: &str, job: &Job, of: String, is_saved: bool| {
+        let pod = names::worker_pod(role, set.name(), &node.name, &job.id, job.tries);
+        Some(Source { namespace: remote.namespace.clone(), pod, of, is_saved })
+    };
+    // One that never gets Ready fails only at its deadline.
+    if let Some(Run { tryout, job, .. }) = node.tryout().filter(|_| node.failure.is_none()) {
+        return worker(
+            tryout.role(),
+            job,
+            format!("{}, which is still under way,", tryout.in_words(&set.spec.checks)),
+            false,
+        );
+    }
+    let is_past = node.failure.is_none() && set.known().live.as_ref().is_none_or(|live| live.failure.is_none());
+    let when = if is_past { " in an earlier change" } else { "" };
     let of = match node.output.as_deref() {
-        Some(Output::Tryout { tryout, .. }) => tryout.in_words(&set.spec.checks),
-        Some(Output::Saved(_)) => "the pod that was rolled back".into(),
+        Some(Output::Tryout { tryout, .. }) => format!("{}{when}", tryout.in_words(&set.spec.checks)),
+        Some(Output::Saved(_)) => format!("the pod that was rolled back{when}"),
         Some(Output::StaticPod) if node.state.has_failed() && node.state.installer().is_some() => return None,
         Some(Output::StaticPod) | None => {
             let pod = names::mirror_pod(set.name(), &node.name);
-            return Some(Source { namespace: set.pod_namespace().into(), pod, of: "the pod that is in place".into() });
+            return Some(Source {
+                namespace: set.pod_namespace().into(),
+                pod,
+                of: "the pod that is in place".into(),
+                is_saved: false,
+            });
         }
     };
     let (role, job) = node.output.as_ref()?.worker()?;
-    let pod = names::worker_pod(role, set.name(), &node.name, &job.id, job.tries);
-    Some(Source { namespace: remote.namespace.clone(), pod, of })
+    worker(role, job, of, role == Output::ROLE)
 }
 
 /// `None` if the pod that prints a saved log has yet to do so.
-async fn read(remote: &Remote, set: &StaticPodSet, node: &NodeStatus, source: &Source) -> Result<Option<String>> {
-    let (pods, Source { namespace, pod: name, of }) =
+async fn read(remote: &Remote, set: &StaticPodSet, source: &Source) -> Result<Option<String>> {
+    let (pods, Source { namespace, pod: name, of, is_saved }) =
         (Api::<Pod>::namespaced(remote.client.clone(), &source.namespace), source);
     let explain = |error: client::Error| match error.has_code(403) {
         true => format!("{error}; this needs the right to get pods and pods/log in the namespace {namespace}").into(),
@@ -123,7 +144,7 @@ async fn read(remote: &Remote, set: &StaticPodSet, node: &NodeStatus, source: &S
         |container: &&ContainerStatus| ![names::PREFLIGHT, names::PROVER].contains(&container.name.as_str());
     let containers: Vec<_> = all.filter(is_the_users).collect();
     let has_ended = |container: &&ContainerStatus| container.state.as_ref().is_some_and(|it| it.terminated.is_some());
-    if matches!(node.output.as_deref(), Some(Output::Saved(_))) && !containers.iter().any(has_ended) {
+    if *is_saved && !containers.iter().any(has_ended) {
         return Ok(None);
     }
     if status.is_none() {

@@ -95,7 +95,7 @@ impl Request {
 
 pub async fn pause(name: &str, paused: bool, remote: &Remote, format: Option<Format>) -> Result {
     let set = remote.change(name, async |_| Ok(json!({"spec": {"paused": paused}}))).await?;
-    let what = if paused { "nothing new starts; a node that has begun will finish" } else { "resumed" };
+    let what = if paused { "nothing new starts; a node whose files are being changed will finish" } else { "resumed" };
     confirm(&set, what, &[following(&set, remote)], format)
 }
 

@@ -1,4 +1,4 @@
-//! Whose change is the likely cause of a node's fault. It only explains, and decides nothing.
+//! Whose change is the likely cause of a node's fault. It explains, and only ever keeps a check from being skipped.
 
 use crate::{
     api::{NodeStatus, OnFailure, Spec, StaticPodSet, Step, Time, names, seconds},

@@ -133,6 +133,29 @@ fn a_rehearsed_controller_manager_scheduler_or_etcd_takes_no_part_in_the_cluster
 }
 
 #[test]
+fn a_scheduler_that_is_unready_is_not_given_a_bad_flag_either() {
+    let (_lab, scheduler, mut set) = (lab_alone(), Component::named("kube-scheduler"), imported("kube-scheduler"));
+    let manifest = scheduler.manifest("node-1");
+    let sound = fs::read_to_string(&manifest).unwrap();
+    write_by_rename(&manifest, &sound.replace("/readyz", "/not-there"));
+    within(60, "it runs, and is unready", || {
+        let pod = api::get(&scheduler.mirror_pod("node-1"));
+        pod["spec"].to_string().contains("/not-there") && pod["status"]["phase"] == "Running"
+    });
+    // It is known to be down after 10 s.
+    pause(11.0);
+    let before = scheduler.process_ids();
+
+    command_of(&mut set).push(json!("--no-such-flag"));
+    api::create(api::SETS, set);
+
+    scheduler.is_degraded("RehearsalFailed", &["nothing was changed"]);
+    assert_eq!(scheduler.process_ids(), before);
+    scheduler.delete("Background");
+    write_by_rename(&manifest, &sound);
+}
+
+#[test]
 fn no_mistake_in_a_flag_or_a_file_costs_a_request() {
     let _lab = lab_alone();
     assert_eq!(make_every_mistake().0, 0);

@@ -20,6 +20,8 @@ fn a_pod_that_ends_or_is_never_ready_is_found_out_beside_the_one_that_serves() {
     assert_eq!(web.plugin("logs", "").ok(), "no such flag\n");
 
     web.publish_with("hangs", &format!("echo waiting; {NEVER_READY}"));
+    eventually("logs has the one under way", || web.plugin("logs", "").out.starts_with("waiting\n"));
+    web.plugin("status", "--watch=false").says(4, &["waiting for the rehearsal", "staticpod logs", "staticpod undo"]);
     web.is_degraded("RehearsalFailed", &["not Ready within nodeTimeoutSeconds"]);
     eventually("it is ended", || web.workers("rehearsal").iter().all(|pod| pod["status"]["phase"] == "Failed"));
     assert_eq!(web.plugin("logs", "").ok(), "waiting\n");

@@ -144,3 +144,11 @@ fn a_node_with_no_api_undoes_a_crashing_pod_soon_and_leaves_a_slow_one_alone() {
         assert_eq!(story.serving(), [Some(served)]);
     }
 }
+
+#[test]
+fn a_fallback_is_reported_at_once_though_the_pod_on_trial_was_never_shown() {
+    let mut story = begun(1, |spec| spec.strategy.local_fallback = true);
+    story.wait(100).then(Publish(FLAPPING)).until(|world| world.status().nodes[0].state.trial().is_some());
+    story.then(Api(false)).wait(60).then(Api(true)).wait(1);
+    assert_eq!(story.condition(Degraded), (true, Reason::FellBack));
+}

@@ -80,6 +80,7 @@ fn check(set: &StaticPodSet, objects: &Objects) -> Vec<(Severity, String)> {
     unpinned.spec.pinned_revision = None;
     let wanted = revision::wanted(&unpinned, None, &available, &DigestKey::new(&[]));
     let warnings = wanted.iter().flat_map(|(revision, live)| revision::warnings(revision, live.as_deref()));
+    let warnings = warnings.chain(revision::mistyped_in_the_tryouts(&set.spec));
     found.extend(warnings.map(|message| (Severity::Warning, message)));
     let refusal = wanted.err().map(|cause| cause.message);
     let selector = set.spec.selector().err().map(|cause| cause.message);

@@ -169,7 +169,8 @@ impl Reading<'_> {
             Tryout::Check(index) => ("to end", since.zip(spec.checks.get(*index).map(|check| check.timeout_seconds))),
             _ => ("to be Ready, while the old pod runs on", job.launched.map(|time| (time, spec.node_timeout_seconds))),
         };
-        let advice = Advice::new(format!("waiting for {} {what}", tryout.in_words(&spec.checks)), []);
+        let advice = Advice::new(format!("waiting for {} {what}", tryout.in_words(&spec.checks)), self.undo(None))
+            .with_output(true);
         deadline.map_or(advice.clone(), |(start, span)| advice.until(start + seconds(span), "the change fails"))
     }
 
