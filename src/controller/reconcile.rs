@@ -36,6 +36,8 @@ pub struct Reconciler {
     uid: String,
     /// The set as we last wrote or read it, while the watch has not caught up.
     ahead: Option<Arc<StaticPodSet>>,
+    /// Its resourceVersion and generation when we last wrote it or planned for it.
+    last_known: Option<(u64, Option<i64>)>,
     planner: Planner,
     events: Events,
     /// How many passes in a row the API has cut short.
@@ -90,6 +92,8 @@ impl Reconciler {
         self.ahead.take_if(|ahead| views::version(&ahead.metadata) <= views::version(&set.metadata));
         let set = self.ahead.clone().unwrap_or(set);
         self.rest = rollout::rest(set.known());
+        // A second leader may have written its status. If our watches differ, each would undo the other for ever.
+        self.planner.contested |= self.take_note_of(&set);
 
         let refused_before = self.planner.refusals.clone();
         match self.step(context, &set).await {
@@ -105,6 +109,12 @@ impl Reconciler {
             Err(error) if error.has_code(404) => Ok(Next::Wait(Some(Duration::from_secs(1)))),
             other => Ok(Next::Wait(other?.into_iter().chain(self.planner.refusals.next_pass(&refused_before)).min())),
         }
+    }
+
+    /// Whether it has changed, other than in its spec.
+    fn take_note_of(&mut self, set: &StaticPodSet) -> bool {
+        let (version, generation) = (views::version(&set.metadata), set.metadata.generation);
+        self.last_known.replace((version, generation)).is_some_and(|last| last.0 != version && last.1 == generation)
     }
 
     fn note(&mut self, context: &Context<impl Api>, subject: Subject, result: Result<()>) -> Result<()> {
@@ -194,7 +204,10 @@ impl Reconciler {
             return Ok(None);
         }
         match context.api.write_status(&StaticPodSet { status: Some(status.clone()), ..set.clone() }).await {
-            Ok(written) => Ok(Some(self.ahead.insert(Arc::new(written)).clone())),
+            Ok(written) => {
+                self.take_note_of(&written);
+                Ok(Some(self.ahead.insert(Arc::new(written)).clone()))
+            }
             Err(error) => {
                 if error.verdict().is_some() && !error.has_code(404) {
                     self.events.stall(context, set, Subject::Status.cause(&error)).await;

@@ -357,9 +357,9 @@ impl World {
                     let version = self.version;
                     self.take(*step)?;
                     // Two leaders count each wait from their own start, and overwrite each other's status
-                    // until it is over for both, or a stalled watch has caught up. That would never come if their writes took no time.
+                    // until it is over for both. That would never come if their writes took no time.
                     if *step == Step::Reconcile(1) && self.version != version {
-                        self.now = self.now + Duration::from_millis(100);
+                        self.now = self.now + Duration::from_millis(10);
                     }
                 }
                 (None, Some(timer)) => self.pass_time(timer)?,
