@@ -77,7 +77,9 @@ fn retry(record: &mut NodeStatus, now: Time) {
     record.rejected = None;
     record.tryouts.take_if(|progress| progress.run.as_ref().is_some_and(|run| run.job.setback.is_some()));
     record.images.take_if(|pull| pull.job.is_some());
-    if record.state.change().is_none() && record.problem.is_some() {
+    // A failed rollback awaits its pod for ever, though someone may have replaced the file since.
+    let awaits_in_vain = record.is_left_failed() && record.seen == Seen::Awaited;
+    if (record.state.change().is_none() || awaits_in_vain) && record.problem.is_some() {
         record.seen = Seen::Outdated;
     }
     if let Some(installer) = record.state.installer_mut().filter(|installer| installer.job.setback.is_some()) {
