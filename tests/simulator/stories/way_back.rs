@@ -86,7 +86,7 @@ fn a_deletion_neither_waits_for_a_restored_pod_of_theirs_nor_advises_deleting_it
     story.until(degraded).then(Sicken(0, true)).wait(20).then(DeleteSet);
     assert_eq!(
         (story.time_until(|world| world.gone), story.entries(), story.count("RemovalAbandoned")),
-        (1, theirs, 0)
+        (0, theirs, 0)
     );
 }
 
