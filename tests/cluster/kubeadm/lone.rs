@@ -29,6 +29,9 @@ fn api_server() -> (Component, Option<f64>) {
     if !api::get(&server.path()).is_null() {
         return (server, None);
     }
+    eventually("kubeadm's server is Ready", || {
+        condition_of(&api::get(&server.mirror_pod("node-1")), "Ready")["status"] == "True"
+    });
     let (mut set, processes) = (imported("kube-apiserver"), processes_of("kube-apiserver", 0.05));
     command_of(&mut set).push(json!(SHARES));
     let cannot_surge = ["the surge's second pod is left out", "lacks --permit-port-sharing"];
