@@ -12,6 +12,7 @@ pub const PULLER: &str = "puller";
 /// Our own containers in the pod of a rehearsal or a surge.
 pub const PREFLIGHT: &str = "staticpod-preflight";
 pub const PROVER: &str = "staticpod-prover";
+pub const OUR_CONTAINERS: [&str; 2] = [PREFLIGHT, PROVER];
 /// On installers, pullers, guards and revision Secrets.
 pub const SET: &str = "staticpod.dev/set";
 pub const SET_UID: &str = "staticpod.dev/set-uid";
@@ -87,7 +88,6 @@ pub fn fallback_pod(set: &str) -> String {
     format!("{set}.fallback")
 }
 
-/// The name that the kubelet gives the static pod and its mirror.
 const LOCAL: &str = "local-";
 
 /// The ID of an order that the local fallback gives, which becomes the marker of what it restores.
@@ -99,6 +99,7 @@ pub fn number_of_a_local_attempt(id: &str) -> Option<i64> {
     i64::from_str_radix(id.strip_prefix(LOCAL)?, 16).ok()
 }
 
+/// The name that the kubelet gives the static pod and its mirror.
 pub fn mirror_pod(set: &str, node: &str) -> String {
     format!("{set}-{node}")
 }

@@ -48,8 +48,7 @@ pub(super) fn state(spec: &PodSpec, status: &PodStatus, goal: Goal) -> WorkerSta
     }
 
     let status = &words::scrubbed(spec, status.clone());
-    let is_the_users =
-        |container: &&ContainerStatus| ![names::PREFLIGHT, names::PROVER].contains(&container.name.as_str());
+    let is_the_users = |container: &&ContainerStatus| !names::OUR_CONTAINERS.contains(&container.name.as_str());
     let main = || status.container_statuses.iter().flatten().filter(is_the_users);
     let is_main = |container: &ContainerStatus| main().any(|it| it.name == container.name);
     for container in containers::all(status).filter(is_the_users) {

@@ -200,8 +200,8 @@ impl<'a> Member<'a> {
     /// A surge's second pod gets some of the first one's probes, and fails them until it is ready itself.
     /// The node then uses up the budget, but its pod is neither free to replace nor to blame.
     pub fn may_be_ready(&self, pod: &Mirror) -> bool {
-        let NodeStatus { tryouts, surge, state, .. } = &self.record;
-        let starting = tryouts.as_ref().and_then(|it| it.run.as_ref()).filter(|run| run.tryout == Tryout::Surge);
+        let NodeStatus { surge, state, .. } = &self.record;
+        let starting = self.record.tryout().filter(|run| run.tryout == Tryout::Surge);
         let second = starting.map(|run| &run.job).or(surge.as_ref().map(|surge| &surge.job));
         // The API keeps whole seconds.
         let came_first = |job: &Job| job.tries > 1 || job.launched.is_some_and(|time| time < pod.since + seconds(1));

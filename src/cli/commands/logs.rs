@@ -140,8 +140,7 @@ async fn read(remote: &Remote, set: &StaticPodSet, source: &Source) -> Result<Op
     };
     let status = ask(pods.get_opt(name)).await.map_err(explain)?.map(|pod| pod.status.unwrap_or_default());
     let all = status.iter().flat_map(|it| it.init_container_statuses.iter().chain(&it.container_statuses)).flatten();
-    let is_the_users =
-        |container: &&ContainerStatus| ![names::PREFLIGHT, names::PROVER].contains(&container.name.as_str());
+    let is_the_users = |container: &&ContainerStatus| !names::OUR_CONTAINERS.contains(&container.name.as_str());
     let containers: Vec<_> = all.filter(is_the_users).collect();
     let has_ended = |container: &&ContainerStatus| container.state.as_ref().is_some_and(|it| it.terminated.is_some());
     if *is_saved && !containers.iter().any(has_ended) {
