@@ -137,15 +137,17 @@ spec:
                 nullable: true
                 type: string
               existingManifest:
-                default: Refuse
                 description: >-
                   What to do about a manifest that someone else wrote. `Refuse` leaves it and
                   says so. `Adopt` replaces it, once for each node, and keeps it as the first rollback
-                  target. `Require` also waits for one, so that `kubeadm join` goes first.
+                  target. `Require` also waits for one, so that `kubeadm join` goes first. The
+                  default is `Require` for etcd, and otherwise `Refuse`.
                 enum:
                 - Refuse
                 - Adopt
                 - Require
+                - null
+                nullable: true
                 type: string
               liveVolumes:
                 description: "The ConfigMap and Secret volumes that are updated in place, with no revision and no restart: certificates. They go one node at a time, also while a rollout is held, and go back if the pod loses readiness."
@@ -170,11 +172,13 @@ spec:
                 pattern: ^(100|[1-9]?[0-9])%$
                 x-kubernetes-int-or-string: true
               minReadySeconds:
-                default: 10
-                description: A new pod is available once it has been Ready, with no restart, for this long.
+                description: >-
+                  A new pod is available once it has been Ready, with no restart, for this long.
+                  The default is 30 for etcd and the Kubernetes components, and otherwise 10.
                 format: uint32
                 maximum: 86400.0
                 minimum: 0.0
+                nullable: true
                 type: integer
               nodeSelector:
                 description: The nodes that run the pod. `{}` selects every node.
@@ -289,9 +293,24 @@ spec:
                 maximum: 100.0
                 minimum: 0.0
                 type: integer
+              snapshots:
+                description: "For etcd: before a new revision reaches a member, one member saves a snapshot on its node."
+                nullable: true
+                properties:
+                  enabled:
+                    description: True unless it is set to false.
+                    nullable: true
+                    type: boolean
+                  keep:
+                    description: How many a node keeps; by default 3.
+                    format: uint32
+                    maximum: 100.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                type: object
               strategy:
                 default:
-                  localFallback: false
                   maxUnavailable: 1
                   onFailure: Rollback
                   unavailableNodes: Wait
@@ -300,14 +319,14 @@ spec:
                   group:
                     description: >-
                       Sets in one group take turns, and count a node as unavailable if any of their
-                      pods is.
+                      pods is. The default is `control-plane` for etcd and the Kubernetes components,
+                      and `api-balancer` for a load balancer. An empty name is no group.
                     maxLength: 63
-                    minLength: 1
                     nullable: true
                     type: string
                   localFallback:
-                    default: false
-                    description: "For a pod that the node's way to the API depends on: the node undoes a change by itself, unless the operator confirms it in time."
+                    description: "For a pod that the node's way to the API depends on: the node undoes a change by itself, unless the operator confirms it in time. Unless this is set, or `onFailure` is `Halt`, that is done for etcd, the API server and a load balancer."
+                    nullable: true
                     type: boolean
                   maxUnavailable:
                     default: 1
@@ -494,7 +513,7 @@ spec:
                 its successor starts; to hold a rollout, set paused
               rule: "type(self.strategy.maxUnavailable) == int ? self.strategy.maxUnavailable > 0 : self.strategy.maxUnavailable != '0%'"
             - message: "strategy.localFallback undoes a change, which onFailure: Halt forbids; choose one of them"
-              rule: "!(self.strategy.localFallback && self.strategy.onFailure == 'Halt')"
+              rule: "!(self.strategy.?localFallback.orValue(false) && self.strategy.onFailure == 'Halt')"
           status:
             default:
               observedGeneration: -1
@@ -750,7 +769,7 @@ spec:
                   required:
                   - accepted
                   type: object
-                description: The `restart`, `retry` and `overwrite` requests last seen.
+                description: The `restart`, `retry`, `overwrite` and `allow` requests last seen.
                 type: object
               revisions:
                 description: The stored revisions, oldest first.
@@ -794,6 +813,26 @@ spec:
                     proven:
                       description: It has become available on at least one node.
                       type: boolean
+                    runs:
+                      description: >-
+                        The version of etcd or of the Kubernetes component that it runs, if that is
+                        known.
+                      nullable: true
+                      properties:
+                        emulates:
+                          description: The older minor version that it acts as, under `--emulated-version`.
+                          nullable: true
+                          type: string
+                        program:
+                          description: Etcd, ApiServer, ControllerManager or Scheduler.
+                          type: string
+                        version:
+                          description: From the image's tag, or else from `spec.version`.
+                          type: string
+                      required:
+                      - program
+                      - version
+                      type: object
                     version:
                       description: The `spec.version` that it was made with.
                       nullable: true
@@ -804,12 +843,84 @@ spec:
                   - number
                   type: object
                 type: array
+              settings:
+                description: "The settings in force: the spec's own, and else the defaults for the program that it runs."
+                nullable: true
+                properties:
+                  driftPolicy:
+                    description: As in `spec.driftPolicy`.
+                    enum:
+                    - Repair
+                    - Report
+                    type: string
+                  existingManifest:
+                    description: As in `spec.existingManifest`.
+                    enum:
+                    - Refuse
+                    - Adopt
+                    - Require
+                    type: string
+                  group:
+                    description: As in `spec.strategy.group`.
+                    nullable: true
+                    type: string
+                  localFallback:
+                    description: As in `spec.strategy.localFallback`.
+                    type: boolean
+                  minReadySeconds:
+                    description: As in `spec.minReadySeconds`.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  program:
+                    description: >-
+                      Etcd, ApiServer, ControllerManager, Scheduler or Balancer, if the template's
+                      command or image shows one.
+                    nullable: true
+                    type: string
+                  snapshotsKept:
+                    description: How many of etcd's snapshots a node keeps. Absent if none is taken.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                required:
+                - driftPolicy
+                - existingManifest
+                - localFallback
+                - minReadySeconds
+                type: object
               sizeBeforeRemoval:
                 description: "Internal: the number of nodes when deselection began, which a percentage in `minAvailable` refers to."
                 format: uint32
                 minimum: 0.0
                 nullable: true
                 type: integer
+              snapshot:
+                description: The last snapshot of etcd.
+                nullable: true
+                properties:
+                  beforeRevision:
+                    description: It was taken before this revision reached a member.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  node:
+                    description: The node that has it.
+                    type: string
+                  path:
+                    description: Its file there, which only root can read.
+                    type: string
+                  time:
+                    description: When it was taken.
+                    format: date-time
+                    type: string
+                required:
+                - beforeRevision
+                - node
+                - path
+                - time
+                type: object
               stableRevision:
                 description: >-
                   The last revision that reached every node, and did not fail on probation. A

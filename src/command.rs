@@ -54,6 +54,12 @@ enum Command {
         #[arg(long, env = node::ORDER_VARIABLE)]
         needs: String,
     },
+    /// Ask this node's etcd member about its cluster, and take a snapshot if one is ordered.
+    #[command(hide = true)]
+    Ask {
+        #[arg(long, env = node::ORDER_VARIABLE)]
+        question: String,
+    },
     /// Print the saved log of a set's pod that failed on this node.
     #[command(hide = true)]
     Print { set: String },
@@ -72,6 +78,7 @@ pub fn operator_main() -> ExitCode {
         Command::Preflight { needs } => node::preflight(&needs),
         Command::Prove { whose, needs, address } => node::prove(whose, &needs, address),
         Command::Steer { needs } => node::steer(&needs),
+        Command::Ask { question } => node::ask(&question),
         Command::Print { set } => node::print(&set).map_err(Into::into),
         Command::Guard => await_the_end(),
         Command::Crds { folder } => write_crds(&folder),

@@ -1,5 +1,5 @@
 # The stacked etcd of a kubeadm cluster. Compare it with /etc/kubernetes/manifests/etcd.yaml on your
-# nodes, and keep your own image. Adopt kube-apiserver first. See docs/kubeadm.md.
+# nodes, and keep your own image. Apply kube-apiserver first. See docs/kubeadm.md.
 apiVersion: staticpod.dev/v1alpha1
 kind: StaticPodSet
 metadata: {name: etcd}
@@ -8,21 +8,8 @@ spec:
   nodeSelector:
     matchLabels: {node-role.kubernetes.io/control-plane: ""}
   version: 3.6.5
-  # Only kubeadm adds members, so a node without its manifest is waited for.
-  existingManifest: Require
-  # Time for the API servers to connect to this member again, before the next one goes.
-  minReadySeconds: 30
   # A drain must not take a second member while one is being replaced.
   drainGuard: true
-  strategy:
-    # Three members can spare one, and a node that is down has used that up.
-    maxUnavailable: 1
-    unavailableNodes: Wait
-    # A node's four pods depend on each other, so their sets take turns.
-    group: control-plane
-    # The node's API server may have no other member. For a new minor version of etcd, whose data the
-    # old one may not read, turn this off and set `onFailure: Halt`.
-    localFallback: true
   template:
     metadata:
       namespace: kube-system

@@ -48,12 +48,6 @@ spec:
   existingManifest: Adopt
   checks:
   - {name: config, when: Before, command: [haproxy, -c, -f, /etc/haproxy/haproxy.cfg]}
-  strategy:
-    maxUnavailable: 1
-    # A node can hold the virtual IP only with both pods, so the two sets take turns.
-    group: api-balancer
-    # No rollback could reach a kubelet that is behind a broken balancer.
-    localFallback: true
   template:
     metadata: {namespace: kube-system}
     spec:

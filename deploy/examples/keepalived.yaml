@@ -45,12 +45,6 @@ spec:
     matchLabels: {node-role.kubernetes.io/control-plane: ""}
   # A cluster needs its address before it has an operator, so there may be a manifest already.
   existingManifest: Adopt
-  strategy:
-    maxUnavailable: 1
-    # A node can hold the virtual IP only with both pods, so the two sets take turns.
-    group: api-balancer
-    # No rollback could reach a kubelet that has lost the address.
-    localFallback: true
   template:
     metadata: {namespace: kube-system}
     spec:

@@ -9,14 +9,6 @@ spec:
   version: 1.34.3
   # The certificates come from kubeadm, so it goes first on a new node.
   existingManifest: Require
-  # Time for the load balancer and the node's clients to come back, before the next server goes.
-  minReadySeconds: 30
-  strategy:
-    maxUnavailable: 1
-    # A node's four pods depend on each other, so their sets take turns.
-    group: control-plane
-    # kubeadm points the kubelet at this server alone, so no rollback could reach a node where it fails.
-    localFallback: true
   template:
     metadata:
       namespace: kube-system

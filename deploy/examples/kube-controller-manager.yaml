@@ -9,13 +9,6 @@ spec:
   version: 1.34.3
   # The kubeconfig comes from kubeadm, so it goes first on a new node.
   existingManifest: Require
-  # Longer than the leader's lease of 15 s, so that there is a leader again before the next pod goes.
-  minReadySeconds: 30
-  strategy:
-    maxUnavailable: 1
-    # A leader exits when its node's API server goes, which in a trial would look like its own failure.
-    group: control-plane
-    # No localFallback: an installer needs neither a controller nor a scheduler, so a rollback gets through.
   template:
     metadata:
       namespace: kube-system

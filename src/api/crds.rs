@@ -24,8 +24,8 @@ pub const RULES: [Rule; 3] = [
         message: "strategy.maxUnavailable must be at least 1, because a static pod stops before its successor starts; to hold a rollout, set paused",
     },
     Rule {
-        cel: "!(self.strategy.localFallback && self.strategy.onFailure == 'Halt')",
-        holds: |spec| !(spec.strategy.local_fallback && spec.strategy.on_failure == OnFailure::Halt),
+        cel: "!(self.strategy.?localFallback.orValue(false) && self.strategy.onFailure == 'Halt')",
+        holds: |spec| !(spec.strategy.local_fallback == Some(true) && spec.strategy.on_failure == OnFailure::Halt),
         message: "strategy.localFallback undoes a change, which onFailure: Halt forbids; choose one of them",
     },
 ];

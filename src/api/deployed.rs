@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+/// How the name of someone else's manifest begins.
 const SAVED: &str = "saved-";
 
 /// Names a manifest, with the files that it mounts.

@@ -6,9 +6,10 @@ pub const OPERATOR: &str = "static-pod-operator";
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const COMPONENT: &str = "app.kubernetes.io/component";
-/// Two of the values of [`COMPONENT`], with which those pods' names begin.
+/// Three of the values of [`COMPONENT`], with which those pods' names begin.
 pub const INSTALLER: &str = "installer";
 pub const PULLER: &str = "puller";
+pub const INQUIRY: &str = "inquiry";
 /// Our own containers in the pod of a rehearsal or a surge.
 pub const PREFLIGHT: &str = "staticpod-preflight";
 pub const PROVER: &str = "staticpod-prover";
@@ -35,9 +36,13 @@ pub const MIRROR: &str = "kubernetes.io/config.mirror";
 pub const CONFIG_HASH: &str = "kubernetes.io/config.hash";
 
 pub const REQUESTS: [&str; 3] = ["restart", "retry", "overwrite"];
+/// The request that names a revision which may pass a guard.
+pub const ALLOW: &str = "allow";
+/// On a set: the image that its last `upgrade` replaced.
+pub const UPGRADED_FROM: &str = "staticpod.dev/upgraded-from";
 pub const MAX_REQUEST_BYTES: usize = 4096;
 
-/// The annotation that carries a `restart`, `retry` or `overwrite` request.
+/// The annotation that carries a request.
 pub fn request(kind: &str) -> String {
     format!("staticpod.dev/{kind}")
 }
@@ -60,6 +65,11 @@ pub fn volumes(digest: &str) -> PathBuf {
 
 /// The folder that holds the live volumes, relative to [`home`].
 pub const LIVE: &str = "live";
+
+/// The folder that holds etcd's snapshots.
+pub fn snapshots(set: &str) -> PathBuf {
+    home(set).join("snapshots")
+}
 
 /// While this file exists, nothing is written to the node.
 pub fn hold(set: &str) -> PathBuf {

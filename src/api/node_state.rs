@@ -38,7 +38,7 @@ impl NodeState {
             Some(Step::Install(_)) if task != Some(Task::Confirm) => Installing,
             Some(_) => Verifying,
             None if node.puller().is_some() => Pulling,
-            None if node.tryouts.is_some() => Checking,
+            None if node.tryouts.is_some() || node.question().is_some() => Checking,
             None if node.failure.is_some() => Failed,
             None if node.restart || node.overwrite || node.current_revision.is_none() => Waiting,
             None if node.current_revision == status.latest_revision => Current,

@@ -1,8 +1,8 @@
 //! One node's record in status.
 
 use super::{
-    Blocker, Cause, Deployed, Job, Origin, Output, Problem, Run, State, Surge, Time, Tryout, Tryouts, names,
-    status::is_default,
+    Blocker, Cause, Claim, Deployed, Inquiry, Job, Origin, Output, Problem, Release, Run, State, Surge, Time, Tryout,
+    Tryouts, names, status::is_default,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -70,6 +70,17 @@ pub struct NodeStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub output: Option<Box<Output>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub inquiry: Option<Box<Inquiry>>,
+    /// Its member led etcd when it was last asked, so it goes last.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(skip)]
+    pub leads: bool,
+    /// The version that its last change replaced, if that was another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub ran: Option<Release>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub blocked: Option<Blocker>,
@@ -192,6 +203,10 @@ impl NodeStatus {
         self.state.claim().is_some() && self.is_busy()
     }
 
+    pub fn is_being_restarted(&self) -> bool {
+        matches!(self.state.claim(), Some(Claim::Restart { .. })) && self.is_busy()
+    }
+
     pub fn is_on_live_trial(&self) -> bool {
         self.state.change().is_some_and(|change| change.is_live() && change.from != change.to)
     }
@@ -209,11 +224,16 @@ impl NodeStatus {
         self.tryouts.as_ref()?.run.as_ref()
     }
 
+    pub fn question(&self) -> Option<&Job> {
+        self.inquiry.as_ref()?.job.as_ref()
+    }
+
     /// The work that pods of ours should be doing on this node, each with its pod's role.
     pub fn work(&self) -> impl Iterator<Item = (&'static str, &Job)> {
         let work = [
             self.state.installer().map(|installer| (names::INSTALLER, &installer.job)),
             self.puller().map(|job| (names::PULLER, job)),
+            self.question().map(|job| (names::INQUIRY, job)),
             self.tryout().map(|run| (run.tryout.role(), &run.job)),
             self.surge.as_ref().map(|surge| (Tryout::Surge.role(), &surge.job)),
         ];
@@ -226,6 +246,6 @@ impl NodeStatus {
 
     /// Something is under way that touches nothing that runs.
     pub fn is_preparing(&self) -> bool {
-        self.puller().is_some() || self.tryout().is_some()
+        self.puller().is_some() || self.tryout().is_some() || self.question().is_some()
     }
 }

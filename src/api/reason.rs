@@ -18,6 +18,8 @@ reasons! {
     AsExpected, RollingOut, NodesPending, TooFewAvailable, NoNodesSelected,
     // Why a rollout is held.
     Paused, Halted, Canary, NodesSkipped, Invalid,
+    // Why a guard holds it.
+    VersionSkew, QuorumAtRisk, SnapshotFailed,
     // Why there is no new revision.
     InvalidSpec, InputMissing, TooLarge, PodRefused, RevisionNotFound, WriteRefused,
     // Why a change failed.
@@ -27,6 +29,12 @@ reasons! {
     NodeNotReady, NodeCordoned, PodNotReady, MirrorPodMissing, NodeValueInvalid, DoesNotFit,
     ForeignManifest, AwaitingManifest, DuplicateManifest, ManifestDrifted, NameCollision, RemovalBlocked,
     NodeHeld, GroupBlocked,
+}
+
+impl Reason {
+    pub fn is_of_a_guard(self) -> bool {
+        matches!(self, Self::VersionSkew | Self::QuorumAtRisk | Self::SnapshotFailed)
+    }
 }
 
 impl fmt::Display for Reason {

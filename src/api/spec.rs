@@ -1,6 +1,6 @@
 //! What a user writes. The doc comments here become `kubectl explain` and the field reference.
 
-use super::{Cause, Check, Place, Reason, Rehearsal, Status, names};
+use super::{Cause, Check, Place, Reason, Rehearsal, Snapshots, Status, names};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{CustomResource, core::Selector};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -29,10 +29,10 @@ pub struct Spec {
     /// The pod. Its ConfigMap and Secret volumes become files on the node. Its strings may hold `$(node.name)`, `$(node.ip)`, `$(node.host)`, `$(node.labels['KEY'])` and `$(node.annotations['KEY'])`.
     #[schemars(schema_with = "super::crds::template_schema")]
     pub template: Value,
-    /// A new pod is available once it has been Ready, with no restart, for this long.
-    #[serde(default = "number::<10>")]
+    /// A new pod is available once it has been Ready, with no restart, for this long. The default is 30 for etcd and the Kubernetes components, and otherwise 10.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 86400))]
-    pub min_ready_seconds: u32,
+    pub min_ready_seconds: Option<u32>,
     /// The time that a node has to install, and again to become available once the outgoing pod's grace period is over.
     #[serde(default = "number::<300>")]
     #[schemars(range(min = 1, max = 86400))]
@@ -66,9 +66,9 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512))]
     pub manifest_path: Option<String>,
-    /// What to do about a manifest that someone else wrote. `Refuse` leaves it and says so. `Adopt` replaces it, once for each node, and keeps it as the first rollback target. `Require` also waits for one, so that `kubeadm join` goes first.
-    #[serde(default)]
-    pub existing_manifest: ExistingManifest,
+    /// What to do about a manifest that someone else wrote. `Refuse` leaves it and says so. `Adopt` replaces it, once for each node, and keeps it as the first rollback target. `Require` also waits for one, so that `kubeadm join` goes first. The default is `Require` for etcd, and otherwise `Refuse`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub existing_manifest: Option<ExistingManifest>,
     /// What to do when our manifest is edited or deleted on a node. `Repair` puts it back, within the budget. `Report` leaves the node alone until an overwrite request. The default is `Report` when adopting, and otherwise `Repair`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drift_policy: Option<DriftPolicy>,
@@ -87,6 +87,9 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub checks: Vec<Check>,
+    /// For etcd: before a new revision reaches a member, one member saves a snapshot on its node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshots: Option<Snapshots>,
     /// Make `kubectl drain` respect `strategy.maxUnavailable`, with a guard pod on each node.
     #[serde(default)]
     pub drain_guard: bool,
@@ -111,12 +114,13 @@ pub struct Strategy {
     pub max_updated_nodes: Option<Amount>,
     /// `Rollback` returns a node whose new pod fails to what the change replaced. `Halt` leaves it, for changes that cannot be undone. Either stops the rollout.
     pub on_failure: OnFailure,
-    /// Sets in one group take turns, and count a node as unavailable if any of their pods is.
+    /// Sets in one group take turns, and count a node as unavailable if any of their pods is. The default is `control-plane` for etcd and the Kubernetes components, and `api-balancer` for a load balancer. An empty name is no group.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 63))]
+    #[schemars(length(max = 63))]
     pub group: Option<String>,
-    /// For a pod that the node's way to the API depends on: the node undoes a change by itself, unless the operator confirms it in time.
-    pub local_fallback: bool,
+    /// For a pod that the node's way to the API depends on: the node undoes a change by itself, unless the operator confirms it in time. Unless this is set, or `onFailure` is `Halt`, that is done for etcd, the API server and a load balancer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_fallback: Option<bool>,
     /// Run the new pod beside the serving one, on another port, until it is Ready. Unless this is set, that is done for etcd, the API server, the controller manager and the scheduler.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearsal: Option<Rehearsal>,
@@ -134,7 +138,7 @@ impl Default for Strategy {
             max_updated_nodes: None,
             on_failure: OnFailure::default(),
             group: None,
-            local_fallback: false,
+            local_fallback: None,
             rehearsal: None,
             surge: None,
         }
@@ -153,7 +157,7 @@ pub struct RemovalPolicy {
 /// A choice between named policies, of which the first is the default.
 macro_rules! policy {
     ($name:ident: $first:ident, $($other:ident),+) => {
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
         pub enum $name {
             #[default]
             $first,
@@ -221,14 +225,6 @@ impl Spec {
     pub fn selector(&self) -> Result<Selector, Cause> {
         Selector::try_from(self.node_selector.clone())
             .map_err(|error| Cause::new(Reason::InvalidSpec, format!("spec.nodeSelector: {error}")))
-    }
-
-    pub fn adopts(&self) -> bool {
-        self.existing_manifest != ExistingManifest::Refuse
-    }
-
-    pub fn repairs_drift(&self) -> bool {
-        self.drift_policy.map_or(!self.adopts(), |policy| policy == DriftPolicy::Repair)
     }
 }
 

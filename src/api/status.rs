@@ -1,6 +1,9 @@
 //! What the operator knows. Every decision is kept here, never only in memory.
 
-use super::{Cause, GroupWait, NodeStatus, Reason, Spec, Time, Wait, Waiting, format_1, seconds};
+use super::{
+    Cause, GroupWait, NodeStatus, Reason, Release, SavedSnapshot, Settings, Spec, Time, Wait, Waiting, format_1,
+    seconds,
+};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -28,6 +31,12 @@ pub struct Status {
     /// `spec.version`, or else the revision's number. It changes only when no older pod is left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The settings in force: the spec's own, and else the defaults for the program that it runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Settings>,
+    /// The last snapshot of etcd.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<SavedSnapshot>,
     /// The stored revisions, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revisions: Vec<RevisionEntry>,
@@ -40,7 +49,7 @@ pub struct Status {
     /// The nodes, by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeStatus>,
-    /// The `restart`, `retry` and `overwrite` requests last seen.
+    /// The `restart`, `retry`, `overwrite` and `allow` requests last seen.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub requests: BTreeMap<String, Request>,
     /// Things worth knowing that hold nothing up.
@@ -99,6 +108,9 @@ pub struct RevisionEntry {
     /// The `spec.version` that it was made with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The version of etcd or of the Kubernetes component that it runs, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs: Option<Release>,
     /// When it became the latest revision.
     pub created: Time,
     /// It has become available on at least one node.
@@ -253,6 +265,11 @@ impl Status {
         })
     }
 
+    /// The set whose new version has to go first, and is on its way.
+    pub fn waits_for_an_upgrade(&self) -> Option<&str> {
+        self.waits.iter().find_map(|it| if let Wait::Upgrade(set) = &it.wait { Some(set.as_str()) } else { None })
+    }
+
     /// What `undo` goes back to.
     pub fn last_that_worked(&self, but: Option<&RevisionEntry>) -> Option<&RevisionEntry> {
         let complete = self.revisions.iter().filter(|entry| entry.outcome == Some(Outcome::Complete));
@@ -261,6 +278,11 @@ impl Status {
 
     pub fn node(&self, name: &str) -> Option<&NodeStatus> {
         self.nodes.get(self.nodes.binary_search_by(|node| node.name.as_str().cmp(name)).ok()?)
+    }
+
+    /// Its newest entry, since a revision that comes back gets another.
+    pub fn revision_named(&self, name: &str) -> Option<&RevisionEntry> {
+        self.revisions.iter().rfind(|entry| entry.name == name)
     }
 
     pub fn revision(&self, number: u32) -> Option<&RevisionEntry> {

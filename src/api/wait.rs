@@ -39,6 +39,12 @@ pub enum Wait {
     Pulling,
     /// A check, a rehearsal or a surge's second pod has yet to pass.
     Tryout,
+    /// etcd has yet to say whether it can spare the member.
+    Inquiry,
+    /// The change would break a rule of versions, or put etcd's quorum or data at risk.
+    Guard(Objection),
+    /// This set has a new version to roll out first, and is doing so.
+    Upgrade(String),
     Budget,
     Group(GroupWait),
     /// A removal would leave too few pods.
@@ -58,6 +64,13 @@ pub enum Sharer {
     Pod(String),
     /// A set of its group.
     Set(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Objection {
+    pub cause: Cause,
+    /// The value of an `allow` request that would get past it.
+    pub allow: Option<String>,
 }
 
 /// The set of the group that is in the way.
@@ -91,6 +104,12 @@ impl Wait {
     /// The change will go ahead when its turn comes, so its images are worth pulling meanwhile.
     pub fn is_for_its_turn(&self) -> bool {
         self.is_for_the_budget()
-            || matches!(self, Self::OwnTrial | Self::OtherTrial | Self::PullFailed | Self::Pulling | Self::Tryout)
+            || matches!(self, Self::OwnTrial | Self::OtherTrial | Self::PullFailed)
+            || self.keeps_its_place()
+    }
+
+    /// Its turn has come, and the node is getting ready.
+    pub fn keeps_its_place(&self) -> bool {
+        matches!(self, Self::Pulling | Self::Tryout | Self::Inquiry)
     }
 }

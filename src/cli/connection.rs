@@ -96,6 +96,10 @@ impl Connection {
         self.namespace.clone().or_else(of_context).unwrap_or_else(|| "default".into())
     }
 
+    pub fn is_configured(&self) -> Result<bool> {
+        Ok(self.server.is_some() || self.context.is_some() || self.files()?.current_context.is_some())
+    }
+
     pub async fn client(&self) -> Result<Client> {
         let files = self.files()?;
         let context = self.chosen(&files)?;

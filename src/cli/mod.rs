@@ -3,6 +3,7 @@
 mod changes;
 mod commands;
 mod connection;
+mod consent;
 mod ending;
 mod input;
 mod output;

@@ -6,6 +6,7 @@ use crate::{
     rollout::{Obstacle, WorkerState},
 };
 use k8s_openapi::api::core::v1::{ContainerStateWaiting, ContainerStatus, Pod, PodStatus};
+use serde::de::DeserializeOwned;
 
 /// What either runtime says of a creation that is only slow.
 const PASSING: [&str; 4] = ["deadline exceeded", "is reserved", "system load", "context canceled"];
@@ -36,12 +37,21 @@ pub(super) fn obstacle(container: &ContainerStatus) -> Option<Obstacle> {
 }
 
 pub(super) fn installer(status: &PodStatus, deleting: bool) -> WorkerState {
+    reporter(status, deleting, WorkerState::Reported)
+}
+
+pub(super) fn inquiry(status: &PodStatus, deleting: bool) -> WorkerState {
+    reporter(status, deleting, WorkerState::Answered)
+}
+
+/// A pod of our own program, whose termination message is its result.
+fn reporter<T: DeserializeOwned>(status: &PodStatus, deleting: bool, ended: fn(T) -> WorkerState) -> WorkerState {
     let state = all(status).next().and_then(|container| container.state.as_ref());
     match state.map(|state| (&state.terminated, &state.running)) {
         Some((Some(exit), _)) => {
             let report = exit.message.as_ref().and_then(|message| serde_json::from_str(message).ok());
             match report {
-                Some(report) => WorkerState::Reported(report),
+                Some(report) => ended(report),
                 None if deleting => WorkerState::Running,
                 None => WorkerState::Reported(Report::Failed(format!("it {}", words::exit(exit)))),
             }
@@ -52,7 +62,7 @@ pub(super) fn installer(status: &PodStatus, deleting: bool) -> WorkerState {
 }
 
 /// A puller's containers cannot start, by design. Getting that far shows that the images are there.
-pub(super) fn puller(pod: &Pod, status: &PodStatus) -> WorkerState {
+pub fn puller(pod: &Pod, status: &PodStatus) -> WorkerState {
     let has_image_volumes = pod.spec.as_ref().is_some_and(|spec| spec.volumes.iter().flatten().next().is_some());
     let has_images = |container: &ContainerStatus| match waiting(container) {
         // A runtime that cannot mount an image fails here too.

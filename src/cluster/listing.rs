@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     api::{Manifest, State, StaticPodSet, names},
+    programs,
     rollout::{self, Cluster, Peer},
 };
 use k8s_openapi::api::core::v1::Pod;
@@ -26,7 +27,7 @@ use std::{
 const PAGE_SIZE: u32 = 250;
 
 type Nodes = Vec<Arc<rollout::Node>>;
-type Pods = BTreeMap<Key, PodView>;
+pub(super) type Pods = BTreeMap<Key, PodView>;
 
 /// How far a fresh read had got. Until the watches are as far, a cache would be a step back in time.
 #[derive(Clone, Copy, Default)]
@@ -75,7 +76,7 @@ pub async fn fresh(client: &Client, ours: &str, set: &StaticPodSet) -> Result<(C
 }
 
 /// The views of the objects, and the highest version among them.
-async fn list<K, V>(api: Api<K>, labels: &str, view: impl Fn(K) -> Option<V>) -> Result<(Vec<V>, u64)>
+pub(super) async fn list<K, V>(api: Api<K>, labels: &str, view: impl Fn(K) -> Option<V>) -> Result<(Vec<V>, u64)>
 where
     K: Resource + Clone + DeserializeOwned + Debug,
 {
@@ -118,7 +119,10 @@ fn has_every_record(set: &StaticPodSet, nodes: &Nodes) -> bool {
 }
 
 /// Each place is a namespace and a selector.
-async fn fresh_pods(client: &Client, places: impl IntoIterator<Item = (&str, String)>) -> Result<(Pods, u64)> {
+pub(super) async fn fresh_pods(
+    client: &Client,
+    places: impl IntoIterator<Item = (&str, String)>,
+) -> Result<(Pods, u64)> {
     let view = |pod: unparsed::Pod| Some(((pod.namespace()?, pod.name_any()), PodView::of(pod)?));
     let mut lists = Vec::new();
     for (namespace, labels) in places {
@@ -146,18 +150,16 @@ fn mirror_key(set: &StaticPodSet, node: &rollout::Node) -> Key {
     (set.pod_namespace().into(), names::mirror_pod(set.name(), &node.facts.name))
 }
 
-pub fn is_peer(set: &StaticPodSet, other: &StaticPodSet) -> bool {
-    set.spec.strategy.group.is_some()
-        && other.spec.strategy.group == set.spec.strategy.group
-        && other.name() != set.name()
-}
-
 async fn fresh_peers(client: &Client, set: &StaticPodSet) -> Result<Vec<Arc<StaticPodSet>>> {
-    if set.spec.strategy.group.is_none() {
+    if programs::settings(&set.spec).group.is_none() {
         return Ok(Vec::new());
     }
     let sets = ask(sets(client).list(&ListParams::default())).await?;
-    Ok(sets.into_iter().filter_map(|object| SetView::of(object).set.ok()).filter(|other| is_peer(set, other)).collect())
+    Ok(sets
+        .into_iter()
+        .filter_map(|object| SetView::of(object).set.ok())
+        .filter(|other| programs::are_of_one_group(set, other))
+        .collect())
 }
 
 pub fn assemble(ours: &str, set: &StaticPodSet, nodes: Nodes, pods: &Pods) -> Cluster {

@@ -6,7 +6,7 @@ use super::{
     unparsed,
 };
 use crate::{
-    api::{ClusterOperator, OperatorStatus, Output, StaticPodSet, Status, Time, names},
+    api::{ClusterOperator, Minor, OperatorStatus, Output, Program, StaticPodSet, Status, Time, names},
     programs,
     revision::Facts,
     rollout::{Mirror, Node, Remark, Worker},
@@ -95,6 +95,7 @@ pub fn node(core::Node { metadata, spec, status }: core::Node) -> Node {
         }
         None => Some("its kubelet has not reported yet".into()),
     };
+    let kubelet = status.node_info.and_then(|info| Program::ApiServer.version_in(&info.kubelet_version));
     let facts = Facts {
         name: metadata.name.unwrap_or_default(),
         ip: status
@@ -112,13 +113,10 @@ pub fn node(core::Node { metadata, spec, status }: core::Node) -> Node {
         facts,
         not_ready,
         since: ready.and_then(|ready| ready.last_transition_time.as_ref()).map(Time::from).unwrap_or_default(),
-        checks_pull_rights: status.node_info.is_some_and(|info| minor_version(&info.kubelet_version) >= Some(35)),
+        checks_pull_rights: kubelet.is_some_and(|version| version.minor >= Minor(1, 35)),
+        kubelet,
         cordoned: spec.and_then(|spec| spec.unschedulable).unwrap_or(false),
     }
-}
-
-fn minor_version(version: &str) -> Option<u32> {
-    version.split('.').nth(1)?.parse().ok()
 }
 
 #[derive(Clone, PartialEq)]
@@ -153,6 +151,7 @@ impl PodView {
         let state = match label(names::COMPONENT)?.as_str() {
             names::INSTALLER => containers::installer(status, deleting),
             names::PULLER => containers::puller(pod, status),
+            names::INQUIRY => containers::inquiry(status, deleting),
             "check" | Output::ROLE => tryouts::state(pod.spec.as_ref()?, status, Goal::End),
             "rehearsal" | "surge" => tryouts::state(pod.spec.as_ref()?, status, Goal::Serve),
             "guard" => {
@@ -209,7 +208,10 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
         // The node controller marks the pods of a silent node, and leaves their containers as they were.
         _ => containers::all(status).all(|container| container.ready).then_some(NO_NEWS),
     };
+    let written = json!(spec);
     Some(Mirror {
+        runs: programs::release(&written, None),
+        door: Program::of(&written).filter(|it| it.has_a_quorum()).map(|_| Box::new(programs::door(&written))),
         node: spec.node_name.clone()?,
         node_uid: pod.owner_references().first().map(|owner| owner.uid.clone()),
         hash: short_hash(&annotation(names::CONFIG_HASH)?),
@@ -228,10 +230,7 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
         is_unreported: silence.is_some(),
         crash_looping: containers::all(status).any(crashes),
         crashes: containers::all(status).filter_map(times_crashed).max().unwrap_or(0),
-        shared_port: spec
-            .containers
-            .first()
-            .and_then(|it| programs::shared_port(&json!({"command": it.command, "args": it.args}))),
+        shared_port: programs::shared_port(&written["containers"][0]),
         obstacle: containers::all(status).filter_map(containers::obstacle).max(),
         complaint: refusal.or(silence.map(String::from)).or_else(|| containers::all(status).find_map(words::complaint)),
         grace: spec.termination_grace_period_seconds.unwrap_or(30).try_into().unwrap_or(u32::MAX),

@@ -37,6 +37,8 @@ pub struct Summary<'a> {
     pub may_skip: bool,
     /// Another set of the group, which is at work.
     pub waits_for: Option<&'a GroupWait>,
+    /// Another set, whose new version goes first.
+    pub follows: Option<&'a str>,
 }
 
 pub struct Hold {
@@ -110,6 +112,10 @@ pub fn group_wait(GroupWait { set, nodes, .. }: &GroupWait) -> String {
     format!("it waits for {set}, a set of the same group, which {what}")
 }
 
+pub fn upgrade_wait(set: &str) -> String {
+    format!("it waits for {set}, whose new version has to go first")
+}
+
 fn spread(summary: &Summary) -> String {
     if summary.at_revision.is_empty() {
         return "no node is selected".into();
@@ -125,18 +131,21 @@ fn spread(summary: &Summary) -> String {
 fn waiting(summary: &Summary, spread: &str) -> String {
     let mut lines = vec![spread.to_owned()];
     lines.extend(summary.hold.iter().map(|hold| hold.why.clone()));
-    lines.extend(summary.problems.iter().take(NAMED).map(|(node, it, _)| format!("{node}: {}", it.cause)));
+    let problems = summary.problems.iter().take(NAMED).map(|(node, it, _)| format!("{node}: {}", it.cause));
+    lines.extend(problems.filter(|line| summary.hold.as_ref().is_none_or(|hold| hold.why != *line)));
     lines.extend(summary.waits_for.map(group_wait));
+    lines.extend(summary.follows.map(upgrade_wait));
     lines.extend(way_past(summary));
     lines.join("\n")
 }
 
 fn way_past(summary: &Summary) -> Option<String> {
     let in_the_way = |cause: &Cause| {
-        !matches!(
-            cause.reason,
-            Reason::ImagePullFailed | Reason::DoesNotFit | Reason::NodeValueInvalid | Reason::GroupBlocked
-        )
+        !cause.reason.is_of_a_guard()
+            && !matches!(
+                cause.reason,
+                Reason::ImagePullFailed | Reason::DoesNotFit | Reason::NodeValueInvalid | Reason::GroupBlocked
+            )
     };
     let nodes: Vec<_> =
         summary.problems.iter().filter(|(_, it, _)| in_the_way(&it.cause)).map(|(node, ..)| *node).collect();
@@ -201,7 +210,7 @@ fn degraded(summary: &Summary) -> Verdict {
         .refusal
         .or(summary.failures.first().map(|(_, failure)| &failure.cause))
         .or(summary.live_failure)
-        .or(lasting.first().map(|(_, problem, _)| &problem.cause))
+        .or(lasting.iter().map(|(_, problem, _)| &problem.cause).min_by_key(|cause| !cause.reason.is_of_a_guard()))
         .or(summary.refused_writes.first().copied());
     (first.is_some(), first.map_or(Reason::AsExpected, |cause| cause.reason), lines.join("\n"))
 }

@@ -1,7 +1,7 @@
 //! All that a set's loop asks of the world. `kubernetes` is the real one, and the simulator has another.
 
 use crate::{
-    api::{Home, StaticPodSet, Time},
+    api::{Home, Release, StaticPodSet, Time},
     cluster::{client::Result, files::Reader, listing::Horizon, views::SetView},
     rollout::{Cluster, Peer, Remark},
 };
@@ -19,6 +19,8 @@ pub trait Api: Reader {
     async fn version_of_set(&self, name: &str) -> Result<u64>;
     /// Past every cache.
     async fn fresh_read(&self, ours: &str, set: &StaticPodSet) -> Result<(Cluster, Vec<Peer>, Horizon)>;
+    /// That of whichever API server takes the request.
+    async fn server_version(&self) -> Result<Option<Release>>;
     /// The kubelet's warnings about a pod.
     async fn remarks(&self, namespace: &str, pod: &str) -> Result<Vec<(Time, Remark)>>;
 

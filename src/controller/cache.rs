@@ -105,7 +105,8 @@ impl Cache {
         self.queue.extend(caught_up.map(|(set, _)| set));
         if !self.queue.is_empty() {
             let sets = self.sets.rows.values().filter_map(|view| view.set.as_ref().ok());
-            self.queue.extend(sets.filter(|set| set.spec.strategy.group.is_some()).map(|set| set.name().into()));
+            let grouped = sets.filter(|set| set.known().settings.as_ref().is_some_and(|it| it.group.is_some()));
+            self.queue.extend(grouped.map(|set| set.name().into()));
         }
         std::mem::take(&mut self.queue)
     }

@@ -2,10 +2,11 @@
 
 use super::api::{Api, Kind, Object, Verb};
 use crate::{
-    api::{StaticPodSet, Time},
+    api::{Release, StaticPodSet, Time},
     cluster::{
         client::{Result, ask, post},
         files::{Keys, Reader},
+        landscape,
         listing::{self, Horizon, sets},
         views::{self, SetView},
     },
@@ -62,6 +63,10 @@ impl Api for Kubernetes {
 
     async fn fresh_read(&self, ours: &str, set: &StaticPodSet) -> Result<(Cluster, Vec<Peer>, Horizon)> {
         listing::fresh(&self.client, ours, set).await
+    }
+
+    async fn server_version(&self) -> Result<Option<Release>> {
+        landscape::server_version(&self.client).await
     }
 
     async fn remarks(&self, namespace: &str, pod: &str) -> Result<Vec<(Time, Remark)>> {

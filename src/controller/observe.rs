@@ -3,7 +3,8 @@
 use super::{Context, api::Api};
 use crate::{
     api::{Run, StaticPodSet, Time, names},
-    cluster::listing::{assemble, is_peer},
+    cluster::listing::assemble,
+    programs,
     rollout::{Cluster, Peer, Remark, WorkerState},
 };
 use std::sync::Arc;
@@ -18,7 +19,7 @@ pub(super) fn cached_sets(context: &Context<impl Api>) -> Vec<Arc<StaticPodSet>>
 }
 
 pub(super) fn cached_peers(context: &Context<impl Api>, set: &StaticPodSet, sets: &[Arc<StaticPodSet>]) -> Vec<Peer> {
-    let peers = sets.iter().filter(|other| is_peer(set, other));
+    let peers = sets.iter().filter(|other| programs::are_of_one_group(set, other));
     peers.map(|set| Peer { cluster: cached(context, set), set: set.clone() }).collect()
 }
 

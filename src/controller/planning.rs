@@ -10,17 +10,21 @@ use super::{
     wanted::{Resolution, Resolver},
 };
 use crate::{
-    api::{NodeStatus, StaticPodSet, Status, Time, names, seconds},
+    api::{ConditionType, NodeStatus, Program, Release, StaticPodSet, Status, Time, names, seconds},
     cluster::{
         client::Result,
+        landscape,
         listing::{self, Horizon},
     },
-    rollout::{self, Cluster, Observation, Peer, Plan},
+    programs,
+    rollout::{self, Cluster, Landscape, Observation, Peer, Plan},
 };
 use std::{collections::BTreeMap, time::Duration};
 
 /// The kubelet may complain of a pod a little before we hear that its manifest is in place.
 const REMARK_LEAD: Duration = Duration::from_secs(3);
+/// Less than a guard takes to show, so that a server which has been replaced holds nothing.
+const VERSION_LASTS: Duration = Duration::from_secs(4);
 const CATCHING_UP: Duration = Duration::from_secs(1);
 
 /// Its durations are readings of the uptime.
@@ -36,6 +40,8 @@ pub(super) struct Planner {
     horizon: Option<(Horizon, Duration)>,
     /// Since when there has been news that is not stored.
     lingering: Option<Duration>,
+    /// When the API server last told us its version, and what it said.
+    answering: Option<(Duration, Option<Release>)>,
     resolver: Resolver,
     admission: Admission,
 }
@@ -64,6 +70,20 @@ impl Planner {
         patience
     }
 
+    /// A set that is at rest asks the API nothing.
+    async fn landscape(&mut self, context: &Context<impl Api>, set: &StaticPodSet) -> Result<Landscape> {
+        if !programs::settings(&set.spec).program.is_some_and(Program::is_of_kubernetes) {
+            return Ok(Landscape::default());
+        }
+        let (status, now) = (set.known(), context.api.uptime());
+        let is_at_rest = set.metadata.generation == Some(status.observed_generation) && status.is(ConditionType::Ready);
+        if self.answering.is_none_or(|(asked, _)| !is_at_rest && asked + VERSION_LASTS <= now) {
+            self.answering = Some((now, context.api.server_version().await?));
+        }
+        let cache = context.shared.lock();
+        Ok(landscape::of(cache.nodes.rows.values(), &cache.pods.rows, self.answering.and_then(|(_, release)| release)))
+    }
+
     pub async fn plan(&mut self, context: &Context<impl Api>, set: &StaticPodSet) -> Result<Outlook> {
         let api = &context.api;
         self.horizon.take_if(|(horizon, _)| context.shared.lock().has_reached(*horizon));
@@ -86,6 +106,7 @@ impl Planner {
         let wanted_revision =
             wanted.revision.and_then(|revision| verdict.refusal.or(unstored).map_or(Ok(revision), Err));
         let sets = observe::cached_sets(context);
+        let landscape = self.landscape(context, set).await?;
         let plan_on = |cluster: &Cluster, peers: &[Peer]| {
             let unguarded = self.refusals.of(Subject::Guard).map(|problem| problem.cause.message.clone());
             let observation = Observation {
@@ -105,6 +126,7 @@ impl Planner {
                 cluster,
                 peers,
                 sets: &sets,
+                landscape: &landscape,
                 denied: &self.denied,
                 refused_writes: self.refusals.problems(),
                 watching_since: self.watching_since,

@@ -1,44 +1,19 @@
-//! The specs of the pods that we run on nodes.
+//! The specs of the pods that run our own program on nodes.
 
 use super::workers::Image;
 use crate::{
-    api::{Order, Place, Preconditions, names},
+    api::{Order, Place, Preconditions, Question, names},
+    cluster::pod_specs::{confined, mount, no_pull_secret, on_node},
     node::{
-        FALLBACK_VARIABLE, LEDGER_FORMAT, LIVE_MOUNT, NODE_ADDRESS_VARIABLE, NODE_PROCESSES, NOTES, ORDER_VARIABLE,
-        POD_LOGS, REVISION_MOUNT,
+        AUTHORITY_MOUNT, FALLBACK_VARIABLE, IDENTITY_MOUNTS, LEDGER_FORMAT, LIVE_MOUNT, NODE_ADDRESS_VARIABLE,
+        NODE_PROCESSES, NOTES, ORDER_VARIABLE, POD_LOGS, REVISION_MOUNT,
     },
-    revision::{Images, entries, push},
+    revision::{entries, push},
     rollout::Loan,
     tryout::Draft,
 };
 use serde_json::{Value, json};
 use std::path::Path;
-
-/// It must start on a node that is full, tainted, or without a working network plugin.
-fn on_node(node: &str, containers: Value) -> Value {
-    json!({
-        "nodeName": node,
-        "hostNetwork": true,
-        "dnsPolicy": "Default",
-        "tolerations": [{"operator": "Exists"}],
-        "priorityClassName": "system-node-critical",
-        "automountServiceAccountToken": false,
-        "enableServiceLinks": false,
-        "restartPolicy": "Never",
-        "terminationGracePeriodSeconds": 5,
-        "containers": containers,
-    })
-}
-
-fn confined(user: u32, capabilities: &[&str]) -> Value {
-    json!({
-        "runAsUser": user,
-        "allowPrivilegeEscalation": false,
-        "readOnlyRootFilesystem": true,
-        "capabilities": {"drop": ["ALL"], "add": capabilities},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    })
-}
 
 /// The kubelet would expand $(...) in a node's values.
 fn variable(name: &str, value: &Value) -> Value {
@@ -65,14 +40,6 @@ fn writer(node: &str, place: &Place, order: &Value, image: &Image, arguments: Va
         mount(&mut spec, json!({"name": name, "hostPath": {"path": path, "type": "DirectoryOrCreate"}}), path, false);
     }
     spec
-}
-
-fn mount(spec: &mut Value, volume: Value, path: &Path, read_only: bool) {
-    push(
-        &mut spec["containers"][0]["volumeMounts"],
-        json!({"name": volume["name"], "mountPath": path, "readOnly": read_only}),
-    );
-    push(&mut spec["volumes"], volume);
 }
 
 /// `secrets` are those of the revision and of the live volumes.
@@ -156,31 +123,26 @@ pub(super) fn guard(node: &str, image: &Image) -> Value {
     spec
 }
 
-/// The command does not exist, so the image needs no shell and none of it runs.
-pub(super) fn puller(node: &str, images: &Images) -> Value {
-    let policy = |always: &bool| if *always { "Always" } else { "IfNotPresent" };
-    let container = |(index, (image, always))| {
-        json!({
-            "name": format!("image-{index}"),
-            "image": image,
-            "imagePullPolicy": policy(always),
-            "command": [names::NO_COMMAND],
-            "securityContext": confined(65534, &[]),
-        })
-    };
-    let mut spec = on_node(node, images.of_containers.iter().enumerate().map(container).collect());
-    for (index, (image, always)) in images.of_volumes.iter().enumerate() {
-        let name = format!("volume-{index}");
-        let volume = json!({"name": name, "image": {"reference": image, "pullPolicy": policy(always)}});
-        mount(&mut spec, volume, &Path::new("/").join(&name), true);
+/// It sees the member's three files and the snapshots, and nothing else of the node.
+pub(super) fn inquiry(node: &str, question: &Question, image: &Image) -> Value {
+    // The key may belong to etcd's own user.
+    let mut container = as_root(names::INQUIRY, image, json!(["ask"]), &["DAC_OVERRIDE"]);
+    container["env"] = json!([variable(ORDER_VARIABLE, &json!(question))]);
+    let mut spec = on_node(node, json!([container]));
+    let identity = question.door.identity.iter().flatten().zip(IDENTITY_MOUNTS);
+    for (index, (file, at)) in question.door.authority.iter().zip([AUTHORITY_MOUNT]).chain(identity).enumerate() {
+        let volume = json!({"name": format!("file-{index}"), "hostPath": {"path": file, "type": "File"}});
+        mount(&mut spec, volume, Path::new(at), true);
     }
-    spec["imagePullSecrets"] = no_pull_secret();
+    // Its own waits are bounded, but a disk can hang.
+    spec["activeDeadlineSeconds"] = json!(1800);
+    if question.snapshot.is_some() {
+        let folder = names::snapshots(&question.set);
+        let volume = json!({"name": "snapshots", "hostPath": {"path": folder, "type": "DirectoryOrCreate"}});
+        mount(&mut spec, volume, &folder, false);
+    }
+    spec["imagePullSecrets"] = json!(image.pull_secrets);
     spec
-}
-
-/// A static pod has none. A pod that names none is given its service account's, and the kubelet skips an entry with no name.
-fn no_pull_secret() -> Value {
-    json!([{}])
 }
 
 pub(super) fn printer(node: &str, set: &str, image: &Image) -> Value {

@@ -232,6 +232,7 @@ impl Reconciler {
                 (
                     Action::Install { pod, .. }
                     | Action::Pull { pod, .. }
+                    | Action::Ask { pod, .. }
                     | Action::Try { pod, .. }
                     | Action::Print { pod, .. },
                     Some(why),

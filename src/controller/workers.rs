@@ -10,6 +10,7 @@ use crate::{
     api::{Goal, Output, StaticPodSet, names},
     cluster::{
         client::{Error, Result, ask},
+        pod_specs,
         views::{PodView, key, version},
     },
     rollout::{Action, Supply, Worker, WorkerState},
@@ -121,7 +122,10 @@ pub(super) async fn perform(
             nudge(context, set.pod_namespace(), &names::mirror_pod(set.name(), node), value).await.map(|()| None)
         }
         Action::Pull { pod, node, images } => {
-            create(context, owned_by(set, pod, names::PULLER), pods::puller(node, images)).await
+            create(context, owned_by(set, pod, names::PULLER), pod_specs::puller(node, images)).await
+        }
+        Action::Ask { pod, node, question } => {
+            create(context, owned_by(set, pod, names::INQUIRY), pods::inquiry(node, question, &context.image)).await
         }
         Action::Stop { pod } => {
             let patch = Verb::Patch(json!({"spec": {"activeDeadlineSeconds": names::STOPPED}}));

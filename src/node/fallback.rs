@@ -67,26 +67,45 @@ pub(super) fn start(disk: &mut impl Disk, place: &Place, manifests: &[String]) -
     )))
 }
 
+/// Has the kubelet put a new pod in place of the fallback's own.
+pub(super) fn replace_its_pod(disk: &mut impl Disk, place: &Place, marker: &str) -> io::Result<()> {
+    let path = own_file(place);
+    let mut pod: Value = serde_json::from_slice(&disk.read(&path)?.unwrap_or_default()).unwrap_or_default();
+    let Some(annotations) = pod.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) else {
+        return disk.remove(&path);
+    };
+    annotations.insert(names::MARKER.into(), json!(marker));
+    declare(disk, place, &path, &pod.to_string())
+}
+
 /// Removes the fallback and the stand-in, unless the ledger has a use for them. A fallback that stays
 /// is brought up to date, because one of an earlier release could not read the ledger any more.
+///
+/// It also stays while the pod that it restored has yet to start. A kubelet deletes a removed pod's mirror
+/// in the loop that starts pods, and with no way to the API each try hangs that loop.
 pub(super) fn tidy(
     disk: &mut impl Disk,
     place: &Place,
     ledger: &Ledger,
     found: &Found,
     manifests: &[String],
+    pod_has_yet_to_start: bool,
 ) -> io::Result<()> {
     let stands_in =
         matches!(ledger.stage(), Some(Stage::Undone { stand_in: true, .. })) && matches!(found, Found::Ours { .. });
-    let armed = matches!(ledger.stage(), Some(Stage::Armed { .. }));
-    for (path, needed) in [(own_file(place), armed), (stand_in_file(place), stands_in)] {
+    let stays = match ledger.stage() {
+        Some(Stage::Armed { .. }) => true,
+        Some(Stage::Undone { stand_in: false, .. }) => pod_has_yet_to_start,
+        Some(Stage::Undone { stand_in: true, .. }) | None => false,
+    };
+    for (path, needed) in [(own_file(place), stays), (stand_in_file(place), stands_in)] {
         if !needed && disk.read(&path)?.is_some() {
             disk.remove(&path)?;
             disk.sync(disk::parent(&path))?;
         }
     }
     match manifests.first() {
-        _ if !armed => disk.remove(&names::fallback_program(&place.set)),
+        _ if !stays => disk.remove(&names::fallback_program(&place.set)),
         Some(text) if !is_current(disk, place, manifests)? => declare(disk, place, &own_file(place), text),
         _ => Ok(()),
     }

@@ -1,4 +1,4 @@
-//! What runs on a node. It has no credentials and calls no API.
+//! What runs on a node. It has no credentials for the Kubernetes API, and never calls that.
 //!
 //! ```text
 //! /var/lib/static-pod-operator/SET/
@@ -10,12 +10,14 @@
 //!   fallback              our program, while the local fallback runs in another image
 //!   hold                  made by an administrator, to stop all changes
 //!   saved/                manifests that we adopted or overwrote, and the log of an undone pod
+//!   snapshots/            of etcd
 //! ```
 
 mod beside;
 mod contents;
 mod disk;
 mod duplicates;
+mod etcd;
 mod fallback;
 mod format_1;
 mod host;
@@ -40,6 +42,7 @@ pub use {
 };
 
 pub use beside::{NODE_ADDRESS_VARIABLE, NOTES, Whose, preflight, prove, steer};
+pub use etcd::{AUTHORITY_MOUNT, IDENTITY_MOUNTS, ask};
 pub use ledger::FORMAT as LEDGER_FORMAT;
 pub use pod_logs::POD_LOGS;
 pub use process_table::NODE_PROCESSES;

@@ -131,7 +131,7 @@ pub fn fallback(place: &str, node: &str) -> Result<(), Box<dyn Error>> {
     let _presence = lock(&place, PRESENCE)?;
     let (start, mut watchdog) = (Instant::now(), Watchdog::Idle);
     loop {
-        let round = |_held| watchdog.next(&mut host(), &place, start.elapsed(), || last_run(&place, node));
+        let round = |_held| watchdog.next(&mut host(), &place, start.elapsed(), last_run(&place, node));
         match lock(&place, "lock").and_then(round) {
             Ok(next) if next == watchdog => {}
             Ok(next) => {

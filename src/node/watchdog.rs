@@ -12,7 +12,7 @@ use super::{
 use crate::api::{Contact, Fallback, Fence, Found, Goal, Order, Permit, Place, Report, Survey, names, seconds};
 use std::{io, path::Path, time::Duration};
 
-/// A kubelet that works has by then read the folder again, and has stopped a removed pod.
+/// A kubelet that works has by then read the folder again, and has stopped a replaced pod.
 const STOPPED_WITHIN: Duration = Duration::from_secs(25);
 
 /// The kubelet's back-off puts the third start about 15 s after the first, and the fourth 20 s later still.
@@ -51,7 +51,7 @@ pub enum Watchdog {
         /// Since when it has been down, after one crash too many.
         hopeless_since: Option<Duration>,
     },
-    /// Its own manifest is gone. To outlive that shows that the kubelet replaces no pods.
+    /// It has changed its own manifest. To outlive that shows that the kubelet replaces no pods.
     Lingering { undone: Box<Survey>, uid: Option<String>, due: Duration },
 }
 
@@ -71,23 +71,23 @@ impl Watchdog {
         disk: &mut impl Disk,
         place: &Place,
         uptime: Duration,
-        last_run: impl FnOnce() -> Option<LastRun>,
+        run: Option<LastRun>,
     ) -> io::Result<Self> {
-        match (self, armed(disk, place)?) {
+        match (self, armed(disk, place, run.is_none())?) {
             (&Self::Watching { ref attempt, due, earlier_starts, hopeless_since }, Some((on_trial, _)))
                 if *attempt == on_trial =>
             {
-                let (is_held, run) = (disk.entry(&names::hold(&place.set))?.is_some(), last_run());
+                let is_held = disk.entry(&names::hold(&place.set))?.is_some();
                 let is_hopeless =
                     |run: &LastRun| run.is_down && run.starts().saturating_sub(earlier_starts) >= HOPELESS_CRASHES;
                 let hopeless_since = run.as_ref().is_some_and(is_hopeless).then(|| hopeless_since.unwrap_or(uptime));
                 if !is_held && (uptime >= due || hopeless_since.is_some_and(|since| uptime >= since + STAYS_DOWN)) {
-                    return fall_back(disk, place, uptime, run);
+                    return fall_back(disk, place, uptime, attempt, run);
                 }
                 Ok(Self::Watching { attempt: on_trial, due, earlier_starts, hopeless_since })
             }
             (_, Some((attempt, patience))) => {
-                let earlier_starts = last_run().map_or(0, |run| run.starts());
+                let earlier_starts = run.map_or(0, |run| run.starts());
                 Ok(Self::Watching { attempt, due: uptime + patience, earlier_starts, hopeless_since: None })
             }
             (Self::Lingering { due, .. }, None) if uptime < *due => Ok(self.clone()),
@@ -106,8 +106,8 @@ impl Watchdog {
     }
 }
 
-/// The attempt on trial, and its time. With none, the fallback removes its own manifest.
-fn armed(disk: &mut impl Disk, place: &Place) -> io::Result<Option<(String, Duration)>> {
+/// The attempt on trial, and its time. With nothing left to do, the fallback removes its own manifest.
+fn armed(disk: &mut impl Disk, place: &Place, pod_has_yet_to_start: bool) -> io::Result<Option<(String, Duration)>> {
     let (home, path) = (names::home(&place.set), Path::new(&place.manifest_path));
     let mut ledger = Ledger::read(disk, &home)?;
     let on_disk = sum(disk.entry(path)?.as_ref());
@@ -117,7 +117,7 @@ fn armed(disk: &mut impl Disk, place: &Place) -> io::Result<Option<(String, Dura
         ledger.settle(&on_disk);
     }
     disk.sync(&home)?;
-    fallback::tidy(disk, place, &ledger, &ledger.classify(&on_disk), &[])?;
+    fallback::tidy(disk, place, &ledger, &ledger.classify(&on_disk), &[], pod_has_yet_to_start)?;
     Ok(ledger.state.trial.and_then(|trial| match trial.stage {
         Stage::Armed { seconds: patience, .. } => Some((trial.attempt, seconds(patience))),
         Stage::Undone { .. } => None,
@@ -128,13 +128,23 @@ fn only_ours() -> Permit {
     Permit { ours: true, ..Permit::default() }
 }
 
-fn fall_back(disk: &mut impl Disk, place: &Place, uptime: Duration, run: Option<LastRun>) -> io::Result<Watchdog> {
+fn fall_back(
+    disk: &mut impl Disk,
+    place: &Place,
+    uptime: Duration,
+    attempt: &str,
+    run: Option<LastRun>,
+) -> io::Result<Watchdog> {
     let uid = run.as_ref().map(|run| run.uid.clone());
     let account = account(disk, place, run.unwrap_or_default());
     let before = give(disk, place, Goal::Inspect, Permit::default())?;
     let undone = give(disk, place, Goal::FallBack { account }, only_ours())?;
     let stopped_a_pod = undone.found != before.found;
-    Ok(if stopped_a_pod { Watchdog::Lingering { undone, uid, due: uptime + STOPPED_WITHIN } } else { Watchdog::Idle })
+    if !stopped_a_pod {
+        return Ok(Watchdog::Idle);
+    }
+    fallback::replace_its_pod(disk, place, attempt)?;
+    Ok(Watchdog::Lingering { undone, uid, due: uptime + STOPPED_WITHIN })
 }
 
 /// An order just above the fence.

@@ -3,11 +3,12 @@
 use super::{
     Ports,
     command_line::{self as flags, is_true},
-    components, words,
+    components,
+    hardening::is_only_local,
+    words,
 };
-use crate::revision::{containers, entries};
+use crate::revision::{containers, mount_around};
 use serde_json::Value;
-use std::path::Path;
 
 pub(super) const PORT: u16 = 6443;
 /// Each takes a Lease, or cannot do without the server's own.
@@ -16,9 +17,8 @@ const NEED_A_LEASE: [&str; 3] =
 
 /// An API server that is without storage whenever its own node's member restarts.
 pub fn has_only_a_local_etcd(pod: &Value) -> bool {
-    let is_local = |url: &str| ["//127.0.0.1:", "//localhost:", "//[::1]:"].iter().any(|host| url.contains(host));
     let mut flags = containers(pod).flat_map(words).flat_map(str::split_whitespace);
-    flags.any(|flag| flag.strip_prefix("--etcd-servers=").is_some_and(|urls| urls.split(',').all(is_local)))
+    flags.any(|flag| flag.strip_prefix("--etcd-servers=").is_some_and(is_only_local))
 }
 
 /// The port of an API server that lets another listen on it too.
@@ -54,8 +54,5 @@ pub(super) fn rehearse(pod: &mut Value, port: Option<u16>) -> Result<Ports, Stri
 
 /// Whether the first container could write this file through a mount.
 fn is_on_the_node(pod: &Value, file: &str) -> bool {
-    let mounts = entries(&pod["containers"][0]["volumeMounts"]).iter();
-    let around = mounts.filter_map(|mount| Some((mount["mountPath"].as_str()?, mount)));
-    let innermost = around.filter(|(at, _)| Path::new(file).starts_with(at)).max_by_key(|(at, _)| at.len());
-    file.contains("$(") || innermost.is_some_and(|(_, mount)| mount["readOnly"] != true)
+    file.contains("$(") || mount_around(&pod["containers"][0], file).is_some_and(|(mount, _)| mount["readOnly"] != true)
 }

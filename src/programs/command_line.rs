@@ -38,12 +38,36 @@ pub fn takes_more_flags(container: &Value, program: &str) -> bool {
     has_only_flags || words.iter().any(is_the_program)
 }
 
-/// Sets a flag in its place, for one that belongs to a wrapper.
+/// Sets a flag in its place, if it is there.
 pub fn replace(container: &mut Value, name: &str, value: &str) {
     let lists = container.as_object_mut().into_iter().flatten().filter(|(key, _)| *key == "command" || *key == "args");
     for word in lists.filter_map(|(_, list)| list.as_array_mut()).flatten() {
         if word.as_str().is_some_and(|word| word.starts_with(&format!("--{name}="))) {
             *word = json!(format!("--{name}={value}"));
         }
+    }
+}
+
+/// Sets a flag in a template: in its place if it has one, and else at the end of the list that has the others.
+pub fn put(container: &mut Value, name: &str, new: &str) {
+    replace(container, name, new);
+    if value(container, name) != Some(new) {
+        remove(container, name);
+        let list =
+            if entries(&container["args"]).is_empty() && container["command"].is_array() { "command" } else { "args" };
+        push(&mut container[list], json!(format!("--{name}={new}")));
+    }
+}
+
+/// For a flag that takes a value, which may be the next word.
+pub fn remove(container: &mut Value, name: &str) {
+    let mut is_its_value = false;
+    for list in ["command", "args"] {
+        let Some(words) = container.get_mut(list).and_then(Value::as_array_mut) else { continue };
+        words.retain(|word| {
+            let rest = word.as_str().and_then(|word| word.strip_prefix("--")?.strip_prefix(name));
+            let follows_it = std::mem::replace(&mut is_its_value, rest == Some(""));
+            !follows_it && !rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('='))
+        });
     }
 }

@@ -1,8 +1,12 @@
 //! What we know of etcd.
 
 use super::{Ports, Program, command_line as flags, words};
-use crate::revision::{containers, entries, push};
+use crate::{
+    api::Door,
+    revision::{containers, entries, mount_around, push},
+};
 use serde_json::{Value, json};
+use std::path::Path;
 
 const SCRATCH: &str = "/static-pod-rehearsal";
 
@@ -26,6 +30,42 @@ fn variable<'a>(container: &'a Value, flag: &str) -> Option<&'a Value> {
 
 fn setting<'a>(container: &'a Value, flag: &str) -> Option<&'a str> {
     flags::value(container, flag).or_else(|| Some(variable(container, flag)?["value"].as_str().unwrap_or_default()))
+}
+
+/// How to reach the member that runs in this pod, or why its spec does not tell.
+pub fn door(pod: &Value) -> Result<Door, String> {
+    let container = &pod["containers"][Program::Etcd.container_in(pod).ok_or("no container runs etcd")?];
+    if pod["hostNetwork"] != true {
+        return Err("it is not on the host's network".into());
+    }
+    if !flags::takes_more_flags(container, "etcd") || setting(container, "config-file").is_some() {
+        return Err("its settings are in a script or a file".into());
+    }
+    let listed = |flag| setting(container, flag).into_iter().flat_map(|urls| urls.split(',')).map(str::trim);
+    let listens = setting(container, "listen-client-urls").map(|_| listed("listen-client-urls").collect());
+    let urls = listed("listen-client-http-urls").chain(listens.unwrap_or(vec!["http://localhost:2379"]));
+    let urls = urls.chain(listed("advertise-client-urls")).filter(|url| url.starts_with("http") && !url.contains("$("));
+    let reachable = |url: &str| url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:");
+    let urls: Vec<_> = urls.map(reachable).take(4).collect();
+    if urls.is_empty() {
+        return Err("its flags give no URL for clients".into());
+    }
+    let file = |flag| {
+        let found = setting(container, flag).map(|path| on_the_node(pod, container, path));
+        found.map(|path| path.ok_or(format!("its --{flag} is no file of the node's"))).transpose()
+    };
+    let identity = file("cert-file")?.zip(file("key-file")?).map(Into::into);
+    Ok(Door { urls, authority: file("trusted-ca-file")?, identity })
+}
+
+/// The node's own path for a file that the container sees through a mount.
+fn on_the_node(pod: &Value, container: &Value, file: &str) -> Option<String> {
+    let (mount, rest) = mount_around(container, file)?;
+    let volume = entries(&pod["volumes"]).iter().find(|volume| volume["name"] == mount["name"])?;
+    let path =
+        Path::new(volume["hostPath"]["path"].as_str()?).join(mount["subPath"].as_str().unwrap_or_default()).join(rest);
+    Some(path.to_str()?.trim_end_matches('/').to_owned())
+        .filter(|it| !it.contains("$(") && mount["subPathExpr"].is_null())
 }
 
 /// etcd refuses a setting that is both a flag and a variable.
@@ -92,4 +132,25 @@ pub(super) fn rehearse(pod: &mut Value) -> Result<Ports, String> {
     push(&mut container["volumeMounts"], json!({"name": "staticpod-scratch", "mountPath": SCRATCH}));
     push(&mut pod["volumes"], json!({"name": "staticpod-scratch", "emptyDir": {"medium": "Memory"}}));
     Ok(Ports(ports))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_is_reached_with_the_nodes_own_copies_of_its_files() {
+        let mut pod = json!({"hostNetwork": true,
+            "containers": [{
+                "command": ["etcd", "--listen-client-urls=https://0.0.0.0:2379", "--cert-file=/pki/a.crt", "--key-file=/pki/key"],
+                "env": [{"name": "ETCD_ADVERTISE_CLIENT_URLS", "value": "https://$(IP):2379,https://a.example:2379"}],
+                "volumeMounts": [{"name": "pki", "mountPath": "/pki"}, {"name": "keys", "mountPath": "/pki/key", "subPath": "a.key"}]}],
+            "volumes": [{"name": "pki", "hostPath": {"path": "/etc/pki"}}, {"name": "keys", "hostPath": {"path": "/keys"}}]});
+        let urls = vec!["https://127.0.0.1:2379".into(), "https://a.example:2379".into()];
+        let identity = Some(["/etc/pki/a.crt".into(), "/keys/a.key".into()]);
+        assert_eq!(door(&pod), Ok(Door { urls, authority: None, identity }));
+
+        flags::add(&mut pod["containers"][0], ["--trusted-ca-file=/in/the/image"]);
+        assert_eq!(door(&pod), Err("its --trusted-ca-file is no file of the node's".into()));
+    }
 }

@@ -3,23 +3,23 @@
 mod api_server;
 pub mod command_line;
 mod components;
+mod defaults;
+pub mod emulation;
 mod etcd;
+mod hardening;
+pub mod quorum;
+pub mod skew;
+mod versions;
 
+pub use crate::api::Program;
 pub use api_server::{has_only_a_local_etcd, shared_port};
-pub use etcd::founds_a_new_etcd;
+pub use defaults::{are_of_one_group, caveats, settings};
+pub use etcd::{door, founds_a_new_etcd};
+pub use hardening::harden;
+pub use versions::{EMULATION_FLAG, release, split_image};
 
 use crate::revision::{containers, entries};
 use serde_json::Value;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Program {
-    Etcd,
-    ApiServer,
-    ControllerManager,
-    Scheduler,
-    /// A proxy in front of the API, or what keeps its address.
-    Balancer,
-}
 
 use Program::*;
 
@@ -48,6 +48,22 @@ impl Program {
         Self::of(pod).or(Self::named(name))
     }
 
+    pub fn name(self) -> &'static str {
+        NAMES.into_iter().find(|(_, program)| *program == self).map_or("", |(name, _)| name)
+    }
+
+    /// The place, among the pod's containers, of the one that runs it.
+    pub fn container_in(self, pod: &Value) -> Option<usize> {
+        let place =
+            |of: fn(&Value) -> Option<Self>| entries(&pod["containers"]).iter().position(|it| of(it) == Some(self));
+        place(of_command).or_else(|| place(of_image))
+    }
+
+    /// Its pods are the members of a quorum.
+    pub fn has_a_quorum(self) -> bool {
+        self == Etcd
+    }
+
     fn named(name: &str) -> Option<Self> {
         NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, program)| program)
     }
@@ -68,8 +84,7 @@ impl Program {
 
     /// Moves the first container to other ports and keeps it from having any effect, or says why it cannot.
     pub fn rehearse(self, pod: &mut Value, port: Option<u16>) -> Result<Ports, String> {
-        let name = NAMES.into_iter().find(|(_, program)| *program == self).map_or("", |(name, _)| name);
-        let container = &mut pod["containers"][0];
+        let (name, container) = (self.name(), &mut pod["containers"][0]);
         let is_first = of_command(container).or(of_image(container)) == Some(self);
         if !is_first || !command_line::takes_more_flags(container, name) {
             return Err(format!("flags can be added only if the first container starts {name} itself, with no script"));
@@ -130,7 +145,7 @@ fn of_image(container: &Value) -> Option<Program> {
     if words(container).first().is_some_and(|first| first.ends_with("etcdctl") || first.ends_with("etcdutl")) {
         return None;
     }
-    let name = container["image"].as_str()?.split('@').next()?.rsplit('/').next()?.split(':').next()?;
+    let name = split_image(container["image"].as_str()?).0.rsplit('/').next()?;
     let name = ["-amd64", "-arm64", "-slim"].iter().fold(name, |name, ending| name.trim_end_matches(ending));
     NAMES.into_iter().find(|(known, _)| format!("-{name}").ends_with(&format!("-{known}"))).map(|(_, program)| program)
 }

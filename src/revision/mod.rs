@@ -26,6 +26,7 @@ pub use warnings::{mistyped_in_the_tryouts, names_a_secret, warnings};
 
 use crate::api::{Cause, Reason};
 use serde_json::Value;
+use std::path::Path;
 
 fn invalid(path: &str, why: impl std::fmt::Display) -> Cause {
     Cause::new(Reason::InvalidSpec, format!("{path}: {why}"))
@@ -37,6 +38,14 @@ pub fn entries(list: &Value) -> &[Value] {
 }
 
 pub const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
+/// The one that says best whether a container serves comes first.
+pub const PROBES: [&str; 3] = ["readinessProbe", "startupProbe", "livenessProbe"];
+
+/// The innermost of the container's mounts that holds the file, and the file's path in it.
+pub fn mount_around<'a>(container: &'a Value, file: &'a str) -> Option<(&'a Value, &'a Path)> {
+    let holds = |mount: &'a Value| Some((mount, Path::new(file).strip_prefix(mount["mountPath"].as_str()?).ok()?));
+    entries(&container["volumeMounts"]).iter().filter_map(holds).min_by_key(|(_, rest)| rest.iter().count())
+}
 
 pub fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
     CONTAINER_LISTS.iter().flat_map(|list| entries(&spec[list]))

@@ -37,7 +37,7 @@ impl Proposal<'_> {
         let images = stored.map(|(revision, content)| revision.images(content)).unwrap_or_default();
         // That a pod runs from an image is no proof where the kubelet asks again at each start, and
         // too little for a pod that its node cannot do without.
-        let needs_proof = member.node.checks_pull_rights || scene.spec.strategy.local_fallback;
+        let needs_proof = member.node.checks_pull_rights || scene.settings.local_fallback;
         let known = member.mirror.filter(|mirror| !(mirror.ready && needs_proof)).map(|mirror| &mirror.images);
         let is_there = |(image, always): (&String, &bool)| !always && known.is_some_and(|it| it.contains(image));
         if images.of_volumes.is_empty() && images.of_containers.iter().all(is_there) {
@@ -170,5 +170,5 @@ fn refresh<'a>(member: &Member<'a>) -> Option<Proposal<'a>> {
 
 fn removal<'a>(scene: &Scene, member: &Member) -> Option<Proposal<'a>> {
     let is_known = member.record.manifest != Manifest::Unknown;
-    (is_known && member.has_a_pod_to_remove(scene.spec)).then(|| Proposal::of(Task::Remove))
+    (is_known && member.has_a_pod_to_remove(&scene.settings)).then(|| Proposal::of(Task::Remove))
 }

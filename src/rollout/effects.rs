@@ -1,7 +1,7 @@
 //! All that a plan brings about besides its status.
 
 use super::{Action, Event};
-use crate::api::{Cause, Time, Tryout};
+use crate::api::{Cause, SavedSnapshot, Time, Tryout};
 use std::fmt::Display;
 
 #[derive(Default)]
@@ -29,6 +29,9 @@ pub(super) enum Finding {
         tryout: Tryout,
         why: String,
     },
+    /// A warning about a member that is stopped in this rollout.
+    Caveat(String),
+    Snapshot(SavedSnapshot),
 }
 
 impl Effects {

@@ -2,8 +2,10 @@
 
 use super::{Action, Cluster, Mirror, Observation, Worker, WorkerState, plan};
 use crate::api::{
-    ConditionType, Deployed, Found, Goal, Manifest, NodeStatus, Order, Origin, Survey, Time, Tryout, seconds,
+    Answer, ConditionType, Deployed, EtcdMember, Found, Goal, Health, Manifest, Membership, NodeStatus, Order, Origin,
+    Question, SnapshotOrder, SnapshotResult, Survey, Time, Tryout, seconds,
 };
+use crate::programs;
 use serde::Serialize;
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -40,7 +42,7 @@ pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
     let records = set.known().nodes.iter();
     let mut disks: BTreeMap<_, _> = records.filter_map(|node| Some((node.name.clone(), as_recorded(node)?))).collect();
     let (mut steps, mut idle) = (Vec::new(), 0);
-    let patience = seconds(set.spec.min_ready_seconds.saturating_add(PATIENCE_SECONDS));
+    let patience = seconds(programs::settings(&set.spec).min_ready_seconds.saturating_add(PATIENCE_SECONDS));
 
     for pass in 0..MOST_WORK / cluster.nodes.len().max(100) {
         let entropy = seen.entropy.wrapping_add(pass as u64 * 10_007);
@@ -62,6 +64,7 @@ pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
                     idle = 0;
                     (pod, if *role == Tryout::Surge.role() { WorkerState::Relieved } else { WorkerState::Passed })
                 }
+                Action::Ask { pod, question, .. } => (pod, WorkerState::Answered(Box::new(all_is_well(question)))),
                 Action::Print { pod, .. } => (pod, WorkerState::Passed),
                 Action::DeleteWorker { pod } => {
                     cluster.workers.remove(pod);
@@ -87,6 +90,14 @@ pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
     let (then, warnings) =
         (Some("the rollout goes on, further than is worked out here".into()), set.known().left_out.clone());
     Forecast { steps, then, warnings }
+}
+
+/// Only etcd itself knows its leader, which goes last.
+fn all_is_well(question: &Question) -> Answer {
+    let member = EtcdMember { name: String::new(), is_a_learner: false, is_healthy: true, alarm: None };
+    let saved = |it: &SnapshotOrder| SnapshotResult::Saved { path: String::new(), before_revision: it.before_revision };
+    let membership = Membership { own: member.clone(), leads: false, others: vec![member; 2] };
+    Answer { health: Health::Known(membership), snapshot: question.snapshot.as_ref().map(saved) }
 }
 
 fn as_recorded(node: &NodeStatus) -> Option<Survey> {

@@ -7,8 +7,8 @@ use super::{
     target::{Files, Target},
 };
 use crate::api::{
-    Cause, Deployed, Job, Manifest, NodeStatus, OnFailure, Reason, Removal, Seen, Spec, Time, Tryout, UnavailableNodes,
-    Wait, names, seconds,
+    Cause, Claim, Deployed, Job, Manifest, NodeStatus, OnFailure, Reason, Removal, Seen, Settings, Spec, Time, Tryout,
+    UnavailableNodes, Wait, names, seconds,
 };
 use kube::core::SelectorExt;
 use std::{
@@ -197,6 +197,14 @@ impl<'a> Member<'a> {
         self.resting_pod().is_some_and(|mirror| mirror.ready)
     }
 
+    /// Its pod has been Ready for a whole trial, and only an `After` check stands against it.
+    pub fn is_failed_though_steady(&self, scene: &Scene) -> bool {
+        let steady = self.record.state.trial().and_then(|trial| trial.steady);
+        let proven_at = |since: Time| since.max(scene.seen.watching_since) + seconds(scene.settings.min_ready_seconds);
+        let stays_so = self.record.is_left_failed() && !self.goes_back(scene.spec);
+        stays_so && steady.is_some_and(|steady| proven_at(steady.since) <= scene.now)
+    }
+
     /// A surge's second pod gets some of the first one's probes, and fails them until it is ready itself.
     /// The node then uses up the budget, but its pod is neither free to replace nor to blame.
     pub fn may_be_ready(&self, pod: &Mirror) -> bool {
@@ -207,6 +215,11 @@ impl<'a> Member<'a> {
         let came_first = |job: &Job| job.tries > 1 || job.launched.is_some_and(|time| time < pod.since + seconds(1));
         let has_company = second.is_some_and(came_first) && state.change().is_none();
         pod.ready || (has_company && pod.crashes == 0 && !pod.is_unreported)
+    }
+
+    /// A second pod serves for the node's own, until that has passed its trial.
+    pub fn is_replaced_in_a_surge(&self) -> bool {
+        self.record.surge.is_some() && matches!(self.record.state.claim(), Some(Claim::Restart { .. }))
     }
 
     /// From then on, updating it costs nothing. Only the kubelet's own word is such knowledge.
@@ -231,26 +244,26 @@ impl<'a> Member<'a> {
         change.way_back().is_some() && (change.is_live() || spec.strategy.on_failure == OnFailure::Rollback)
     }
 
-    pub fn may_overwrite(&self, spec: &Spec) -> bool {
-        spec.repairs_drift() || self.record.overwrite
+    pub fn may_overwrite(&self, settings: &Settings) -> bool {
+        settings.repairs_drift() || self.record.overwrite
     }
 
     /// It is leaving, and has a manifest that is ours to remove, or may have.
-    pub fn has_a_pod_to_remove(&self, spec: &Spec) -> bool {
+    pub fn has_a_pod_to_remove(&self, settings: &Settings) -> bool {
         let is_ours = match self.record.manifest {
             Manifest::Absent | Manifest::Foreign => false,
-            Manifest::Edited => self.may_overwrite(spec),
+            Manifest::Edited => self.may_overwrite(settings),
             Manifest::Unknown | Manifest::Deleted | Manifest::Ours(_) => true,
         };
         self.role == Role::Leaving(Removal::Remove) && is_ours
     }
 
     /// The set has nothing more to do with this node.
-    pub fn is_released(&self, spec: &Spec) -> bool {
+    pub fn is_released(&self, Scene { spec, settings, .. }: &Scene) -> bool {
         let (Role::Leaving(removal), state) = (self.role, &self.record.state) else { return false };
         // A failure on probation learns of its way back only at the next look.
         let has_ended = self.record.is_left_failed() && !self.goes_back(spec) && self.record.seen != Seen::Outdated;
         let claims_nothing = removal == Removal::Retain && state.claim().is_none() && !self.goes_back(spec);
-        !self.has_a_pod_to_remove(spec) && (state.change().is_none() || has_ended || claims_nothing)
+        !self.has_a_pod_to_remove(settings) && (state.change().is_none() || has_ended || claims_nothing)
     }
 }

@@ -7,18 +7,21 @@
 //! | `machine` | What has happened on this node, and what state is it in now? |
 //! | `desired` | What should this node have? |
 //! | `tryouts` | Which checks, rehearsal and surge is that due? |
+//! | `versions`, `inquiries`, `allowance` | Which versions run, what does etcd say, and what may pass a guard? |
 //! | `gates` | May it get that now? |
 //! | `schedule` | Which installers does that take? |
 //! | `report` | What do we say? |
 //!
 //! `forecast` runs many plans, and `batch` says how soon one is worth storing.
 
+mod allowance;
 mod batch;
 mod canary;
 mod desired;
 mod effects;
 mod forecast;
 mod gates;
+mod inquiries;
 mod jobs;
 mod live;
 mod machine;
@@ -33,11 +36,13 @@ mod scene;
 mod schedule;
 mod target;
 mod tryouts;
+mod versions;
 
 pub use batch::{linger, rest};
 pub use forecast::{Effect, Forecast, forecast};
 pub use observation::*;
 pub use plan::*;
+pub use versions::sightings;
 
 use crate::api::Time;
 
@@ -54,10 +59,11 @@ pub fn plan(seen: &Observation, now: Time) -> Plan {
     members.iter_mut().for_each(|member| target::renumber(&scene, member));
     members.iter_mut().for_each(tryouts::forget_a_needless_failure);
     requests::accept(&mut scene, &mut members, &mut effects);
+    allowance::accept(&mut scene, &mut effects);
     canary::choose(&scene, &mut members);
 
     schedule::schedule(&mut scene, &mut members, &mut effects);
     revisions::take_in(&mut scene, &mut effects);
-    members.retain(|member| !member.is_released(scene.spec));
+    members.retain(|member| !member.is_released(&scene));
     report::conclude(scene, members, effects)
 }

@@ -1,7 +1,7 @@
 //! What the planner is told about the world.
 
 use crate::{
-    api::{Cause, Input, Problem, Report, StaticPodSet, Time},
+    api::{Answer, Cause, Door, Input, Problem, Release, Report, StaticPodSet, Time, Version},
     revision::{Facts, Revision},
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -20,8 +20,10 @@ pub struct Observation<'a> {
     pub cluster: &'a Cluster,
     /// The other sets of its group.
     pub peers: &'a [Peer],
-    /// Every set, as last watched. They only explain a fault, and decide nothing.
+    /// Every set, as last watched.
     pub sets: &'a [Arc<StaticPodSet>],
+    /// Empty unless the set runs a Kubernetes component.
+    pub landscape: &'a Landscape,
     /// Why the API refused to create a worker, by the worker's name.
     pub denied: &'a BTreeMap<String, String>,
     /// The other writes that it refuses.
@@ -30,6 +32,17 @@ pub struct Observation<'a> {
     pub watching_since: Time,
     /// Random, for the IDs of new attempts.
     pub entropy: u64,
+}
+
+/// The versions of Kubernetes that run anywhere in the cluster, whoever manages them.
+#[derive(Clone, Default)]
+pub struct Landscape {
+    /// By the mirror pod's name.
+    pub static_pods: Vec<(String, Release)>,
+    /// The oldest and the newest, by their nodes' names.
+    pub kubelets: Vec<(String, Version)>,
+    /// The API server that has answered us, which may be no pod at all.
+    pub answering: Option<Release>,
 }
 
 #[derive(Clone)]
@@ -74,6 +87,7 @@ pub struct Node {
     pub cordoned: bool,
     /// Its kubelet lets a pod use an image on the node only if that pod could have pulled it.
     pub checks_pull_rights: bool,
+    pub kubelet: Option<Version>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -112,6 +126,10 @@ pub struct Mirror {
     pub images: Vec<String>,
     /// The port that it lets a second API server listen on.
     pub shared_port: Option<u16>,
+    /// If its image's tag tells.
+    pub runs: Option<Release>,
+    /// For an etcd member: how to ask it, or why that cannot be done.
+    pub door: Option<Box<Result<Door, String>>>,
 }
 
 /// Why one of a pod's containers has not been made.
@@ -136,6 +154,7 @@ pub enum WorkerState {
     Running,
     Reported(Report),
     Pulled,
+    Answered(Box<Answer>),
     /// A check has ended well, a rehearsal is Ready, or a surge's second pod has proved that it serves.
     Passed,
     /// The static pod that was started beside a surge's second one has proved that too.

@@ -1,7 +1,7 @@
 //! What the planner answers. It leaves the executor nothing to decide.
 
 use crate::{
-    api::{Content, Order, Status, Task, Time, Values},
+    api::{Content, Order, Question, Status, Task, Time, Values},
     revision::{Images, Revision},
     tryout::Draft,
 };
@@ -59,6 +59,11 @@ pub enum Action {
         draft: Draft,
         files: Vec<Supply>,
         lifetime: u32,
+    },
+    Ask {
+        pod: String,
+        node: String,
+        question: Question,
     },
     /// End a worker's containers, and keep their logs.
     Stop {

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     api::{ConditionType, Manifest, Outcome, Reason, RevisionEntry, Spec, State, Status, one_line},
+    programs,
     revision::Revision,
 };
 use std::collections::BTreeSet;
@@ -29,7 +30,17 @@ pub(super) fn follow_the_spec<'a>(scene: &mut Scene<'a>, members: &mut [Member<'
     if live::follow(scene, members) && scene.is_up_to_date {
         scene.status.inputs = scene.seen.inputs.clone();
     }
+    note_the_versions(scene);
     members.iter_mut().for_each(|member| target::render(scene, member));
+}
+
+/// For the other sets' guards, which cannot read our revisions.
+fn note_the_versions(scene: &mut Scene) {
+    for entry in &mut scene.status.revisions {
+        if let Some(snapshot) = scene.seen.stored.get(&entry.name).map(|revision| revision.snapshot()) {
+            entry.runs = programs::release(&snapshot.template["spec"], snapshot.version.as_deref());
+        }
+    }
 }
 
 /// Returns whether the latest revision is now the wanted one.
@@ -58,7 +69,7 @@ fn follow(scene: &mut Scene, wanted: &Revision, members: &mut [Member], effects:
 
 fn add<'s>(scene: &'s mut Scene, name: &str, members: &mut [Member]) -> &'s mut RevisionEntry {
     let status = &mut scene.status;
-    let earlier = status.revisions.iter().rfind(|entry| entry.name == name);
+    let earlier = status.revision_named(name).cloned();
     if earlier.is_some() {
         // Whoever asked for an overwrite did not mean an older revision to take the place of that file.
         members.iter_mut().for_each(|member| member.record.overwrite = false);
@@ -69,11 +80,12 @@ fn add<'s>(scene: &'s mut Scene, name: &str, members: &mut [Member]) -> &'s mut 
         number,
         name: name.into(),
         version: None,
+        runs: None,
         created: scene.now.whole_seconds(),
         proven: false,
         outcome: None,
         churn: 0,
-        live: earlier.and_then(|earlier| earlier.live.clone()),
+        live: earlier.and_then(|earlier| earlier.live),
         completed: None,
         only_on_nodes: false,
     };
@@ -131,11 +143,13 @@ pub(super) fn take_in(Scene { status, spec, .. }: &mut Scene, effects: &mut Effe
     for finding in effects.findings.drain(..) {
         match finding {
             Finding::LeftOut { node, tryout, why } => {
-                let warning = one_line(&format!("{node}: {} is left out: {why}", tryout.in_words(&spec.checks)), 600);
-                if status.left_out.len() < MOST_LEFT_OUT && !status.left_out.contains(&warning) {
-                    status.left_out.push(warning);
-                }
+                warn_for_this_revision(
+                    status,
+                    &format!("{node}: {} is left out: {why}", tryout.in_words(&spec.checks)),
+                );
             }
+            Finding::Caveat(warning) => warn_for_this_revision(status, &warning),
+            Finding::Snapshot(saved) => status.snapshot = Some(saved),
             Finding::LatestWorks => status.revisions.last_mut().into_iter().for_each(|latest| latest.proven = true),
             Finding::LiveFailed(cause) => status.live.iter_mut().for_each(|live| live.failure = Some(cause.clone())),
             Finding::FailedLate { revision, passed } => {
@@ -151,6 +165,13 @@ pub(super) fn take_in(Scene { status, spec, .. }: &mut Scene, effects: &mut Effe
                 step_back_from_a_failed_stable_revision(status);
             }
         }
+    }
+}
+
+fn warn_for_this_revision(status: &mut Status, warning: &str) {
+    let warning = one_line(warning, 600);
+    if status.left_out.len() < MOST_LEFT_OUT && !status.left_out.contains(&warning) {
+        status.left_out.push(warning);
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::Observation;
 use crate::{
-    api::{NodeStatus, RevisionEntry, Spec, Status, Time, When, seconds},
+    api::{NodeStatus, RevisionEntry, Settings, Spec, Status, Time, When, seconds},
+    programs,
     revision::Revision,
 };
 
@@ -11,6 +12,7 @@ const CONFIRMING_SECONDS: u32 = 20;
 pub(super) struct Scene<'a> {
     pub seen: &'a Observation<'a>,
     pub spec: &'a Spec,
+    pub settings: Settings,
     pub now: Time,
     /// The next status, without its nodes.
     pub status: Status,
@@ -22,9 +24,11 @@ impl<'a> Scene<'a> {
     pub fn new(seen: &'a Observation<'a>, now: Time) -> (Self, Vec<NodeStatus>) {
         let mut status = seen.set.known().clone();
         status.refusal = seen.wanted.as_ref().err().cloned();
-        status.warnings = seen.warnings.clone();
+        status.warnings = [seen.warnings.clone(), programs::caveats(&seen.set.spec)].concat();
+        let (spec, settings) = (&seen.set.spec, programs::settings(&seen.set.spec));
+        status.settings = Some(settings.clone());
         let records = std::mem::take(&mut status.nodes);
-        (Self { seen, spec: &seen.set.spec, now, status, is_up_to_date: false }, records)
+        (Self { seen, spec, settings, now, status, is_up_to_date: false }, records)
     }
 
     /// When `nodeTimeoutSeconds` runs out, counting only time with the API.
@@ -35,7 +39,7 @@ impl<'a> Scene<'a> {
     /// How long the local fallback waits: past our own verdict, so that it acts only if we cannot.
     pub fn fallback_seconds(&self, grace: u32) -> u32 {
         let checks = self.spec.checks.iter().filter(|check| check.when == When::After);
-        [self.spec.node_timeout_seconds, self.spec.min_ready_seconds, CONFIRMING_SECONDS]
+        [self.spec.node_timeout_seconds, self.settings.min_ready_seconds, CONFIRMING_SECONDS]
             .into_iter()
             .chain(checks.flat_map(|check| [check.timeout_seconds, CONFIRMING_SECONDS]))
             .fold(grace, u32::saturating_add)
@@ -54,7 +58,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn number_of(&self, name: &str) -> Option<u32> {
-        Some(self.status.revisions.iter().rfind(|entry| entry.name == name)?.number)
+        Some(self.status.revision_named(name)?.number)
     }
 
     pub fn is_deleting(&self) -> bool {

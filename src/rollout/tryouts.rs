@@ -13,6 +13,8 @@ pub(super) struct Due<'a> {
     /// How far the node has got.
     pub progress: Tryouts,
     pub next: Tryout,
+    /// It is the next, or comes later.
+    has_a_surge: bool,
     /// That of the pod which is tried out, unless only the nodes have it.
     pub revision: Option<&'a Revision>,
 }
@@ -25,7 +27,8 @@ pub(super) fn before<'a>(scene: &Scene<'a>, member: &Member, proposal: &Proposal
     let revision = scene.name_of(target.number).and_then(|name| scene.stored(name));
 
     let ran_well = member.record.digest.as_ref().is_some_and(|it| it.digest() == Some(target.digest()));
-    let goes_back = scene.spec.pinned_revision.is_some() || (ran_well && proposal.task != Task::Restart);
+    let returns = ran_well && proposal.task != Task::Restart;
+    let goes_back = returns || scene.spec.pinned_revision.is_some();
     // The user's own tryouts may need the pod that is to be mended. One that another set has taken down needs no mending.
     let suffers = member.record.problem.as_ref().is_some_and(|it| it.is_caused_by_other_than(scene.seen.set.name()));
     let is_down = member.is_known_down(scene);
@@ -38,9 +41,16 @@ pub(super) fn before<'a>(scene: &Scene<'a>, member: &Member, proposal: &Proposal
         all.extend(
             (may_rehearse && tryout::is_rehearsed(pod, strategy.rehearsal.as_ref())).then_some(Tryout::Rehearsal),
         );
-        all.extend((!is_down && tryout::surges(pod, strategy.surge)).then_some(Tryout::Surge));
+        // What ran well has nothing to prove, so the second pod of the change that it takes back will do.
+        let needs_a_second = !(is_down || (returns && member.is_replaced_in_a_surge()));
+        all.extend((needs_a_second && tryout::surges(pod, strategy.surge)).then_some(Tryout::Surge));
     }
     due(&member.record, all, (target.deployed(), When::Before, live), revision)
+}
+
+/// With three on the port there is no steering, and the second pod is needed until the trial is over.
+pub(super) fn would_be_a_third_pod(scene: &Scene, member: &Member, proposal: &Proposal) -> bool {
+    member.is_replaced_in_a_surge() && before(scene, member, proposal).is_some_and(|due| due.has_a_surge)
 }
 
 /// The same for the change that is on trial. Going back is never checked.
@@ -75,8 +85,8 @@ fn due<'a>(
 ) -> Option<Due<'a>> {
     let begun = record.tryouts.as_deref().filter(|it| (&it.of, it.when, it.live) == (&of, when, live));
     let progress = begun.cloned().unwrap_or(Tryouts { of, when, live, past: None, run: None });
-    let next = all.into_iter().find(|tryout| Some(*tryout) > progress.past)?;
-    Some(Due { progress, next, revision })
+    let next = *all.iter().find(|tryout| Some(**tryout) > progress.past)?;
+    Some(Due { progress, next, has_a_surge: all.contains(&Tryout::Surge), revision })
 }
 
 fn is_of_a_tryout(reason: Reason) -> bool {

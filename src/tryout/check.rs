@@ -3,7 +3,7 @@
 use super::{Draft, copy};
 use crate::{
     api::Check,
-    revision::{containers, entries, list_in},
+    revision::{PROBES, containers, entries, list_in},
 };
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ pub fn check(pod: &Value, check: &Check) -> Result<Draft, String> {
         None => entries(&spec["containers"]).first(),
     };
     let mut container = chosen.ok_or("the revision has no such container")?.clone();
-    copy::remove(&mut container, &copy::PROBES);
+    copy::remove(&mut container, &PROBES);
     copy::remove(&mut container, &["args", "lifecycle", "restartPolicy", "resizePolicy", "stdin", "tty"]);
     container["command"] = json!(check.command);
     if let Some(image) = &check.image {

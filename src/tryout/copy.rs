@@ -1,9 +1,8 @@
 //! What lets a copy of a pod run beside it.
 
-use crate::revision::{each_container, entries, list_in, quantity_in};
+use crate::revision::{PROBES, each_container, entries, list_in, quantity_in};
 use serde_json::{Value, json};
 
-pub(super) const PROBES: [&str; 3] = ["readinessProbe", "startupProbe", "livenessProbe"];
 /// Enough not to starve on a busy node, and little enough to fit on a full one.
 const MOST_CPU: f64 = 0.05;
 

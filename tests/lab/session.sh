@@ -9,6 +9,8 @@ cd "$REPOSITORY" || exit
 FLEET='up-fleet 0 install-definitions'
 # shellcheck disable=SC2034 # The same for a control plane of one node.
 LONE='up-kubeadm 1 install-operator-on-host'
+# shellcheck disable=SC2034 # And of three, with the operator on the host's network.
+THREE='up-kubeadm 3 install-operator-on-host'
 
 lab() { "$REPOSITORY/tests/lab/lab" "$@"; }
 

@@ -46,7 +46,16 @@ fn advice_is_a_warning_and_leaves_the_exit_code_alone() {
             ":10: warning: spec.template.spec.containers[0].image: web:latest has a mutable tag",
         ),
         (set_with("web:1.2", "registry:5000/web"), "mutable tag"),
-        (set_with("web:1.2", "registry.k8s.io/etcd:3.6.5-0"), "warning: spec.strategy.localFallback: is not set"),
+        (
+            set_with("web:1.2", "etcd:3.6.5-0")
+                .replace("  template:", "  strategy: {localFallback: false}\n  template:"),
+            "warning: spec.strategy.localFallback: is false",
+        ),
+        (
+            set_with("web:1.2", "kube-scheduler:build-7"),
+            "warning: spec.version: the version of kube-scheduler is unknown",
+        ),
+        (set_with("  template:", "  snapshots: {keep: 2}\n  template:"), "warning: spec.snapshots: has no effect"),
         (
             set_with("        image:", "        imagePulPolicy: Never\n        image:"),
             ":10: warning: spec.template.spec.containers[0].imagePulPolicy",

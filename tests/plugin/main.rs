@@ -7,6 +7,7 @@ mod lint;
 mod manual;
 mod shell;
 mod size;
+mod upgrade;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -254,6 +254,10 @@ impl Api for ApiServer<'_> {
         Ok((world.cluster(), world.peers.clone(), horizon))
     }
 
+    async fn server_version(&self) -> Result<Option<crate::api::Release>> {
+        self.alive().map(|()| None)
+    }
+
     async fn remarks(&self, _: &str, _: &str) -> Result<Vec<(Time, Remark)>> {
         Ok(self.world.borrow().remark.iter().map(|remark| (self.now(), remark.clone())).collect())
     }

@@ -111,7 +111,7 @@ fn search(state: &State, seen: &mut HashSet<u64>, path: &mut Vec<Move>) -> Verdi
 }
 
 fn explore(edits: &'static [usize]) {
-    let mut world = World::new(3, |spec| spec.min_ready_seconds = 0);
+    let mut world = World::new(3, |spec| spec.min_ready_seconds = Some(0));
     world.run_for(seconds(100)).unwrap();
     let faults = setting("SIM_FAULTS").unwrap_or(if cfg!(debug_assertions) { 0 } else { 1 });
     let mut state = State { world, edits, faults };

@@ -1,4 +1,4 @@
-//! The local fallback's process. It runs while its manifest is on a node with power.
+//! The local fallback's process. It runs while its manifest is on a node with power, and starts again when that changes.
 
 use super::{
     checks::{self, Before, Verdict},
@@ -13,7 +13,7 @@ use crate::{
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Process {
     pub must_look: bool,
-    /// The kubelet does not stop it when its manifest is gone.
+    /// The kubelet does not stop it when its manifest is changed or gone.
     pub outlives_its_manifest: bool,
     watchdog: Watchdog,
     next_round: Option<Time>,
@@ -39,12 +39,12 @@ impl World {
         let (now, machine) = (self.now, &mut self.machines[index]);
         let place = Place { set: "web".into(), namespace: "kube-system".into(), manifest_path: MANIFEST.into() };
         let pod = machine.pod.clone().filter(|pod| Some(&pod.declared) == machine.manifest.as_ref());
-        let last_run = || {
-            let (pod, container) = (pod?, "web".into());
+        let last_run = pod.map(|pod| {
             let is_down = pod.crashed.is_some() && !pod.ready;
-            let restarted = Some(Restarted { container, starts: pod.restarts + u32::from(!is_down) });
-            Some(LastRun { uid: "uid".into(), restarted, is_down, log: Vec::new() })
-        };
+            let restarted = Some(Restarted { container: "web".into(), starts: pod.restarts + u32::from(!is_down) });
+            LastRun { uid: "uid".into(), restarted, is_down, log: Vec::new() }
+        });
+        let started_from = machine.disk.file(FALLBACK).cloned();
         let (before, watchdog) = (Before::of(machine), machine.fallback.watchdog.clone());
         let is_overdue = machine.fallback.next_round.is_some_and(|due| due <= now);
         let next = machine.change_disk(|disk| {
@@ -56,7 +56,9 @@ impl World {
         let watchdog = next.unwrap_or(watchdog);
         let due = watchdog.due().map(|due| Time(0) + due);
         let next_round = due.map(|due| if due <= now { now + seconds(30) } else { due });
-        machine.fallback = Process { must_look: false, watchdog, next_round, ..machine.fallback };
+        if machine.disk.file(FALLBACK) == started_from.as_ref() || machine.fallback.outlives_its_manifest {
+            machine.fallback = Process { must_look: false, watchdog, next_round, ..machine.fallback };
+        }
         if is_overdue {
             self.history.is_rough = true;
             self.log(|world| format!("{}'s fallback is due", world.machines[index].name()));

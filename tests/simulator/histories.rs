@@ -35,21 +35,21 @@ fn some_world(rng: &mut Rng) -> World {
         spec.strategy.on_failure = pick(rng, &[OnFailure::Rollback, OnFailure::Rollback, OnFailure::Halt]);
         spec.strategy.unavailable_nodes =
             pick(rng, &[UnavailableNodes::Wait, UnavailableNodes::Wait, UnavailableNodes::Defer]);
-        spec.existing_manifest = pick(
+        spec.existing_manifest = Some(pick(
             rng,
             &[ExistingManifest::Refuse, ExistingManifest::Refuse, ExistingManifest::Adopt, ExistingManifest::Require],
-        );
+        ));
         spec.drift_policy = pick(rng, &[None, None, Some(DriftPolicy::Repair), Some(DriftPolicy::Report)]);
         spec.removal_policy.when_deselected = pick(rng, &[Removal::Retain, Removal::Remove]);
         spec.removal_policy.when_deleted = Removal::Remove;
         spec.revision_history_limit = pick(rng, &[0, 1, 5]);
-        spec.strategy.local_fallback = spec.strategy.on_failure == OnFailure::Rollback && rng.u8(..3) == 0;
+        spec.strategy.local_fallback = Some(spec.strategy.on_failure == OnFailure::Rollback && rng.u8(..3) == 0);
         [with_checks, with_a_rehearsal, with_a_surge].iter().filter(|_| rng.u8(..5) == 0).for_each(|add| add(spec));
     });
     if rng.u8(..3) == 0 {
         world.give_it_a_live_volume();
     }
-    if world.set.spec.adopts() {
+    if crate::programs::settings(&world.set.spec).adopts() {
         world.machines.iter_mut().for_each(|machine| machine.change_disk(|disk| disk.edit(MANIFEST, Some(FOREIGN))));
     }
     world

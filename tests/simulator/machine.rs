@@ -124,9 +124,9 @@ impl Machine {
 
     pub fn change_disk<T>(&mut self, change: impl FnOnce(&mut ModelDisk) -> T) -> T {
         let before = self.disk.through_links(MANIFEST).cloned();
-        let was_poisoned = self.is_poisoned();
+        let (was_poisoned, fallback) = (self.is_poisoned(), self.disk.file(FALLBACK).cloned());
         let result = change(Rc::make_mut(&mut self.disk));
-        if self.disk.file(FALLBACK).is_none() && !self.fallback.outlives_its_manifest {
+        if self.disk.file(FALLBACK) != fallback.as_ref() && !self.fallback.outlives_its_manifest {
             self.fallback = Process::default();
         }
         self.fallback.must_look = true;
@@ -261,6 +261,8 @@ impl Machine {
         self.mirror = shown.map(|pod| {
             let image = pod.declared.index().map(catalogue::image);
             Arc::new(Mirror {
+                runs: None,
+                door: None,
                 node: self.name().into(),
                 node_uid: Some(self.node.uid.clone()),
                 hash: pod.declared.hash.clone(),

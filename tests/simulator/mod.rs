@@ -5,6 +5,7 @@
 mod api_server;
 mod catalogue;
 mod checks;
+mod control_plane;
 mod disk;
 mod exhaustive;
 mod fallback;

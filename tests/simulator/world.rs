@@ -318,7 +318,7 @@ impl World {
         let mounted =
             |keys: &Rc<Keys>| Blueprint::new(Snapshot::decode(|key| keys.get(key).cloned()).unwrap()).unwrap();
         let [revision, live] = self.processes[index].mounts.each_ref().map(|keys| keys.as_ref().map(mounted));
-        let fallback = Vec::from_iter(has_fallback.then(|| "{}".to_owned()));
+        let fallback = Vec::from_iter(has_fallback.then(|| r#"{"metadata":{"annotations":{}}}"#.to_owned()));
         let log = order.failed_on.as_ref().map(|_| &b"log"[..]);
         let supplies = Supplies { revision: revision.as_ref(), live: live.as_ref(), fallback: &fallback, log };
         let before = Before::of(&self.machines[machine]);
@@ -335,7 +335,7 @@ impl World {
         self.processes[index].report = Some(report.clone());
         // Only a pod that replaces one which ran well is taken for the node's way to the API.
         let node = &mut self.machines[machine];
-        node.severed |= self.set.spec.strategy.local_fallback
+        node.severed |= self.set.spec.strategy.local_fallback == Some(true)
             && before.served
             && order.fallback.is_some()
             && node.manifest.as_ref().is_some_and(|now| now.behaviour() == catalogue::Behaviour::NeverReady);

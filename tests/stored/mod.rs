@@ -92,6 +92,7 @@ impl Fixture {
                 cluster: &cluster,
                 peers: &[],
                 sets: &[],
+                landscape: &Default::default(),
                 denied: &BTreeMap::new(),
                 refused_writes: Vec::new(),
                 watching_since: Time(0),

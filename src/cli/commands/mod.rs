@@ -10,14 +10,17 @@ mod preview;
 mod render;
 mod status;
 mod steer;
+mod takeover;
 mod undo;
+mod upgrade;
 
 #[cfg(test)]
 pub use status::{Advice, Remedy, advice};
 
 use super::{
     Options,
-    ending::Result,
+    ending::{Ending, Result},
+    output,
     remote::{Remote, set_name},
 };
 use std::path::PathBuf;
@@ -52,6 +55,14 @@ pub enum Command {
     Skip(steer::Nodes),
     /// Take skipped nodes back
     Unskip(steer::Nodes),
+    /// Make safe sets of a kubeadm control plane
+    #[command(
+        after_help = "With --apply it exits as `status` does. It exits with 1 if one set cannot express the nodes."
+    )]
+    Takeover(takeover::Takeover),
+    /// Give the control plane another version of Kubernetes, with a way back
+    #[command(after_help = "It exits as `status` does, and with 1 if a check stands in the way.")]
+    Upgrade(upgrade::Upgrade),
     /// Turn manifests or mirror pods into a set that adopts them
     Import(import::Import),
     /// Check sets, with no cluster
@@ -95,6 +106,8 @@ impl Command {
             Self::Resume(OneSet { set }) => steer::pause(&set, false, &remote().await?, format).await,
             Self::Skip(nodes) => nodes.skip(true, &remote().await?, format).await,
             Self::Unskip(nodes) => nodes.skip(false, &remote().await?, format).await,
+            Self::Takeover(takeover) => takeover.run(&remote().await?, format).await,
+            Self::Upgrade(upgrade) => upgrade.run(options).await,
             Self::Import(import) => import.run(options).await,
             Self::Lint { files } => lint::run(&files, options),
             Self::Render(render) => render.run(options).await,
@@ -102,4 +115,9 @@ impl Command {
             Self::Complete { words } => completion::answer(&words).await,
         }
     }
+}
+
+fn stop_for(obstacles: &[String]) -> Ending {
+    output::note(&format!("error: nothing was changed, because:\n  {}", obstacles.join("\n  ")));
+    Ending::NotFine
 }

@@ -1,7 +1,7 @@
 //! `diff -f`: what applying some files would change, and what the planner would then do. It only reads.
 
 use crate::{
-    api::{StaticPodSet, Time},
+    api::{Program, StaticPodSet, Time},
     cli::{
         Options,
         changes::{self, Change},
@@ -10,7 +10,8 @@ use crate::{
         output::{self, Line, Tone},
         remote::Remote,
     },
-    cluster::{files, listing},
+    cluster::{files, landscape, listing},
+    programs,
     revision::{self, DigestKey, Revision},
     rollout::{self, Effect, Forecast, Observation},
 };
@@ -128,6 +129,8 @@ async fn preview(
     live.extend(of_the_wanted);
     stored.extend(live.values().chain([&wanted]).map(|revision| (revision.name.clone(), revision.clone())));
     let (cluster, peers, _) = listing::fresh(&remote.client, &remote.namespace, after).await?;
+    let is_of_kubernetes = programs::settings(&after.spec).program.is_some_and(Program::is_of_kubernetes);
+    let landscape = if is_of_kubernetes { landscape::fresh(&remote.client).await? } else { Default::default() };
     let seen = Observation {
         set: after,
         wanted: Ok(wanted),
@@ -138,6 +141,7 @@ async fn preview(
         cluster: &cluster,
         peers: &peers,
         sets: &[],
+        landscape: &landscape,
         denied: &BTreeMap::new(),
         refused_writes: Vec::new(),
         watching_since: Time(0),

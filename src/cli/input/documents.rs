@@ -16,6 +16,7 @@ use std::{
 
 const MAX_MEBIBYTES: u64 = 8;
 
+#[derive(Clone)]
 pub struct Document {
     pub file: String,
     pub value: Value,

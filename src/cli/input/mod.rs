@@ -1,10 +1,12 @@
 //! Users' files: `yaml` and `documents` read them as kubectl would, and `objects` as the API would.
 
+mod amend;
 mod documents;
 mod objects;
 mod schema;
 mod yaml;
 
+pub use amend::amend;
 pub use documents::{Document, read};
 pub use objects::Objects;
 

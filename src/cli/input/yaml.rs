@@ -14,7 +14,7 @@ const MAX_VALUES: usize = 100_000;
 const LONGEST_KEY: usize = 320;
 
 /// Where a value starts, and the same for its fields or items.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Lines {
     pub line: u64,
     pub below: BTreeMap<String, Lines>,

@@ -1,7 +1,9 @@
 //! All that is printed passes through here, so that no text from a file or a cluster can steer a terminal.
 
+mod files;
 mod yaml;
 
+pub use files::write_file;
 pub use yaml::yaml;
 
 use super::ending::Result;

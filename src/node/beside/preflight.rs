@@ -24,6 +24,8 @@ use std::{
 const SPARE: u64 = 200;
 /// The rehearsal of an overtaken revision may still hold the port.
 const PATIENCE: Duration = Duration::from_secs(6);
+/// The second pod of the change before may still be draining.
+const LAST_SURGE_ENDS_WITHIN: Duration = Duration::from_secs(75);
 
 /// Its refusal becomes the container's termination message.
 pub fn preflight(needs: &str) -> Result<(), Box<dyn Error>> {
@@ -50,20 +52,34 @@ fn has_the_memory(table: &ProcessTable, serving: &str) -> Result<(), String> {
 }
 
 fn are_free(ports: &[u16], patience: Duration) -> Result<(), String> {
-    let start = Instant::now();
-    while let Some(port) = ports.iter().find(|port| !listeners::on(**port).is_empty()) {
-        if start.elapsed() >= patience {
-            return Err(format!("port {port} is taken; free it, or set another in spec.strategy.rehearsal.port"));
-        }
-        sleep(Duration::from_millis(200));
-    }
-    Ok(())
+    let taken = || ports.iter().find(|port| !listeners::on(**port).is_empty());
+    becomes_true(patience, || taken().is_none());
+    taken().map_or(Ok(()), |port| {
+        Err(format!("port {port} is taken; free it, or set another in spec.strategy.rehearsal.port"))
+    })
 }
 
 fn can_be_joined(&SharedPort { port, is_steered, .. }: &SharedPort) -> Result<(), String> {
+    if is_steered {
+        has_one_server(port, LAST_SURGE_ENDS_WITHIN)?;
+    }
     is_shared(port)?;
     let steered = if is_steered { steering::give(port, Turn::Older) } else { Ok(()) };
     steered.map_err(|error| format!("the node does not let us choose who gets the connections to port {port}: {error}"))
+}
+
+/// The rule goes by each socket's place, which changes when an older one closes.
+fn has_one_server(port: u16, patience: Duration) -> Result<(), String> {
+    let is_alone = becomes_true(patience, || listeners::sockets_on(port).len() <= 1);
+    if is_alone { Ok(()) } else { Err(format!("two servers listen on port {port} already")) }
+}
+
+fn becomes_true(patience: Duration, holds: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !holds() && start.elapsed() < patience {
+        sleep(Duration::from_millis(200));
+    }
+    holds()
 }
 
 /// Our socket does not listen, so it gets no connection.
@@ -112,6 +128,10 @@ mod tests {
         assert!(are_free(&[port], Duration::ZERO).unwrap_err().contains("is taken"));
         assert!(is_shared(port).unwrap_err().contains("does not share"));
         sockopt::set_socket_reuseport(&listener, true).unwrap();
-        assert_eq!(is_shared(port), Ok(()));
+        assert_eq!((is_shared(port), has_one_server(port, Duration::ZERO)), (Ok(()), Ok(())));
+
+        let second = listeners::on(port)[0].bind_another().unwrap();
+        rustix::net::listen(&second, 1).unwrap();
+        assert!(has_one_server(port, Duration::ZERO).unwrap_err().contains("two servers"));
     }
 }

@@ -12,6 +12,7 @@ use nix::{
     libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, SKF_NET_OFF, sock_filter, sock_fprog},
     sys::socket::{setsockopt, sockopt::AttachReusePortCbpf},
 };
+use socket2::{SockFilter, Socket};
 use std::{
     error::Error,
     io,
@@ -69,9 +70,16 @@ pub(super) fn give(port: u16, turn: Turn) -> io::Result<()> {
     let listener = listeners::on(port).pop().ok_or(io::ErrorKind::NotFound)?;
     let mut rule = rule(own_address(&listener), turn);
     let program = sock_fprog { len: rule.len() as u16, filter: rule.as_mut_ptr() };
-    let socket = listener.bind_another()?;
-    rustix::net::listen(&socket, 1)?;
-    Ok(setsockopt(&socket, AttachReusePortCbpf, &program)?)
+    Ok(setsockopt(&join(&listener)?, AttachReusePortCbpf, &program)?)
+}
+
+/// Beside a single server we are the younger, and may be dealt a connection, which our end would reset.
+/// So our socket drops every packet, and the client's next one reaches a server.
+fn join(listener: &Listener) -> io::Result<Socket> {
+    let socket = Socket::from(listener.bind_another()?);
+    // If the kernel refuses that, a rule with this small risk is still better than none.
+    _ = socket.attach_filter(&[SockFilter::new(BPF_RET as u16, 0, 0, 0)]);
+    socket.listen(1).map(|()| socket)
 }
 
 /// A connection from `own` always goes to the younger: a server whose first call to itself reaches another
@@ -106,6 +114,22 @@ fn rule(own: IpAddr, turn: Turn) -> Vec<sock_filter> {
 mod tests {
     use super::*;
     use tokio::net::TcpSocket;
+
+    #[tokio::test]
+    async fn a_connection_that_comes_while_we_set_the_rule_reaches_the_server() {
+        let server = TcpSocket::new_v4().unwrap();
+        server.set_reuseport(true).and_then(|()| server.bind(([127, 0, 0, 1], 0).into())).unwrap();
+        let (address, server) = (server.local_addr().unwrap(), server.listen(64).unwrap());
+        give(address.port(), Turn::Younger).unwrap();
+
+        let ours = join(&listeners::on(address.port())[0]).unwrap();
+        let client = tokio::spawn(tokio::net::TcpStream::connect(address));
+        tokio::time::sleep(ROUND).await;
+        drop(ours);
+
+        let (_, peer) = tokio::time::timeout(Duration::from_secs(5), server.accept()).await.unwrap().unwrap();
+        assert_eq!(client.await.unwrap().unwrap().local_addr().unwrap(), peer);
+    }
 
     #[tokio::test]
     async fn the_kernel_follows_the_rule() {

@@ -111,7 +111,8 @@ impl<D: Disk> Installer<'_, D> {
             self.show_live()?;
         }
         let survey = self.ledger.survey(&on_disk, blocker);
-        fallback::tidy(self.disk, &self.order.place, &self.ledger, &survey.found, self.supplies.fallback)?;
+        let (place, falls_back) = (&self.order.place, matches!(self.order.goal, Goal::FallBack { .. }));
+        fallback::tidy(self.disk, place, &self.ledger, &survey.found, self.supplies.fallback, falls_back)?;
         Ok(survey.into())
     }
 

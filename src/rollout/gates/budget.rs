@@ -9,6 +9,7 @@ use crate::{
         scene::Scene,
     },
 };
+use std::collections::BTreeSet;
 
 pub(super) struct Budget {
     limit: usize,
@@ -16,6 +17,8 @@ pub(super) struct Budget {
     out: usize,
     /// Nodes that serve, but are cordoned and so may go down at any moment.
     cordoned: usize,
+    /// Of those that are out, the ones whose pods are Ready, and have only failed a check.
+    steady: BTreeSet<String>,
     serving: usize,
     /// Deselection leaves at least this many serving.
     floor: usize,
@@ -30,7 +33,11 @@ impl Budget {
         let removing = counted().any(|member| member.role == Role::Leaving(Removal::Remove));
         let before = scene.status.size_before_removal.unwrap_or(0).max(size as u32);
         let shared = counted().filter(|member| !member.is_serving() && group.out.contains(member.name())).count();
+        let is_steady = |member: &&Member| {
+            member.is_failed_though_steady(scene) && !member.node.cordoned && !group.out.contains(member.name())
+        };
         Self {
+            steady: counted().filter(is_steady).map(|member| member.name().into()).collect(),
             limit: scene.spec.strategy.max_unavailable.of(size).max(1),
             out: size - serving + group.out.len() - shared,
             cordoned: counted().filter(|member| member.node.cordoned && member.is_serving()).count(),
@@ -41,6 +48,7 @@ impl Budget {
     }
 
     pub fn spend(&mut self, member: &Member) {
+        self.steady.remove(member.name());
         if member.is_serving() {
             self.serving -= 1;
             self.out += 1;
@@ -59,7 +67,10 @@ pub(super) fn allows(proposal: &Proposal, member: &Member, Fleet { scene, budget
     let stops = usize::from(member.is_serving());
     // Cordoned nodes do not block each other, or two of them would wait for ever.
     let cordoned = if member.node.cordoned { 0 } else { budget.cordoned };
-    let is_spent = budget.out + cordoned + stops > budget.limit;
+    // Nor do failed pods that are Ready: none of them is down, and so none would ever be mended.
+    let other_steady = budget.steady.len() - usize::from(budget.steady.contains(member.name()));
+    let out = budget.out - if member.record.state.has_failed() { other_steady } else { 0 };
+    let is_spent = out + cordoned + stops > budget.limit;
     // Two changes to one node would fit the budget, but either could fail for the other's fault.
     let is_a_peers = group.claimed.contains(member.name());
     let is_out_of_turn = group.is_behind && member.is_serving();

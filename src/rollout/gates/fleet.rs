@@ -1,6 +1,6 @@
 //! What the gates know of the other nodes.
 
-use super::{Verdict, budget::Budget, group::Group, trials, unless};
+use super::{Verdict, budget::Budget, group::Group, quorum::Quorum, trials, unless};
 use crate::{
     api::{Task, Wait},
     rollout::{
@@ -8,6 +8,7 @@ use crate::{
         members::{self, Member},
         room::Room,
         scene::Scene,
+        versions::Versions,
     },
 };
 
@@ -16,6 +17,8 @@ pub struct Fleet<'s, 'a> {
     pub(super) halted: bool,
     pub(super) budget: Budget,
     pub(super) group: Group<'a>,
+    pub(super) quorum: Option<Quorum>,
+    pub(super) versions: Option<Versions>,
     pub(super) room: usize,
     pub(super) pulls: usize,
     /// The nodes that have, or are about to have, the latest revision on trial.
@@ -34,6 +37,8 @@ impl<'s, 'a> Fleet<'s, 'a> {
             halted: members::is_halted(members),
             budget: Budget::of(scene, members, &group),
             group,
+            quorum: Quorum::of(scene, members),
+            versions: Versions::of(scene, members),
             room: Room::beside(members).changes,
             pulls: count(&|member| member.record.images.is_some()),
             first_trials: count(&|member| trials::is_trying_the_latest(scene, member)),
@@ -51,6 +56,7 @@ impl<'s, 'a> Fleet<'s, 'a> {
     pub fn count(&mut self, proposal: &Proposal, member: &Member) {
         if proposal.task.disrupts() {
             self.budget.spend(member);
+            self.quorum.iter_mut().for_each(|quorum| quorum.count(member));
         }
         self.room = self.room.saturating_sub(1 - Room::taken_by(member).changes);
         self.live_trials += usize::from(proposal.task == Task::Refresh && member.is_serving());

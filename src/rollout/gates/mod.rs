@@ -5,12 +5,15 @@ mod budget;
 mod fleet;
 mod group;
 mod node;
+mod quorum;
 mod rollout;
+mod skew;
 mod trials;
 
 pub(super) use fleet::Fleet;
 pub(super) use node::{manifest_is_ours_to_write, may_replace_drift};
 pub(super) use rollout::latest_may_go;
+pub(super) use skew::could_be_undone;
 
 use super::{desired::Proposal, members::Member};
 use crate::api::Wait;
@@ -18,13 +21,15 @@ use crate::api::Wait;
 type Verdict = Result<(), Wait>;
 
 /// The first that objects gives the reason. So what a person has to mend comes before what passes by itself.
-const GATES: [fn(&Proposal, &Member, &Fleet) -> Verdict; 14] = [
+const GATES: [fn(&Proposal, &Member, &Fleet) -> Verdict; 17] = [
     node::is_ready,
     node::is_not_blocked,
     node::is_ours_to_write,
     rollout::is_not_held,
     rollout::has_not_failed_here,
     node::fits,
+    skew::is_within_the_policy,
+    quorum::has_a_spare,
     fleet::has_room,
     trials::live_content_may_go,
     trials::own_trial_is_over,
@@ -33,6 +38,7 @@ const GATES: [fn(&Proposal, &Member, &Fleet) -> Verdict; 14] = [
     trials::one_node_goes_first,
     node::has_the_images,
     trials::is_tried_out,
+    quorum::has_just_been_asked,
 ];
 
 pub(super) fn admit(proposal: &Proposal, member: &Member, fleet: &Fleet) -> Verdict {

@@ -19,11 +19,11 @@ pub(super) fn is_not_blocked(proposal: &Proposal, member: &Member, _: &Fleet) ->
 
 /// Whether the spec, or a request, lets us write at the manifest's path at all.
 pub fn manifest_is_ours_to_write(scene: &Scene, member: &Member) -> Verdict {
-    let spec = scene.spec;
+    let settings = &scene.settings;
     match member.record.manifest {
-        Manifest::Foreign => unless(!spec.adopts(), Wait::ForeignManifest),
-        Manifest::Absent => unless(spec.existing_manifest == ExistingManifest::Require, Wait::AwaitingManifest),
-        Manifest::Edited | Manifest::Deleted => unless(!member.may_overwrite(spec), Wait::Drifted),
+        Manifest::Foreign => unless(!settings.adopts(), Wait::ForeignManifest),
+        Manifest::Absent => unless(settings.existing_manifest == ExistingManifest::Require, Wait::AwaitingManifest),
+        Manifest::Edited | Manifest::Deleted => unless(!member.may_overwrite(settings), Wait::Drifted),
         Manifest::Unknown | Manifest::Ours(_) => Ok(()),
     }
 }
@@ -34,7 +34,7 @@ fn is_fit_to_replace_theirs(proposal: &Proposal, scene: &Scene) -> bool {
 }
 
 pub fn may_replace_drift(proposal: &Proposal, member: &Member, scene: &Scene) -> bool {
-    scene.spec.repairs_drift() || (member.record.overwrite && is_fit_to_replace_theirs(proposal, scene))
+    scene.settings.repairs_drift() || (member.record.overwrite && is_fit_to_replace_theirs(proposal, scene))
 }
 
 pub(super) fn is_ours_to_write(proposal: &Proposal, member: &Member, Fleet { scene, .. }: &Fleet) -> Verdict {

@@ -37,14 +37,17 @@ pub(super) fn live_content_may_go(proposal: &Proposal, member: &Member, fleet: &
     unless(!member.is_serving(), Wait::OwnTrial).and(unless(fleet.live_trials > 0, Wait::OtherTrial))
 }
 
-pub(super) fn own_trial_is_over(proposal: &Proposal, member: &Member, _: &Fleet) -> Verdict {
+pub(super) fn own_trial_is_over(proposal: &Proposal, member: &Member, fleet: &Fleet) -> Verdict {
     let record = &member.record;
     let is_steady =
         matches!(record.state, State::Changing(_)) && record.state.trial().is_some_and(|it| it.steady.is_some());
     // A pod that we did not replace another with first serves out its trial, to become what the node goes back to.
     let is_proving = is_steady && record.state.claim().is_none() && record.origin() != record.digest.as_ref();
     match proposal.task {
-        Task::Replace | Task::Restart => unless(is_proving || record.is_on_live_trial(), Wait::OwnTrial),
+        Task::Replace | Task::Restart => {
+            let would_be_a_third = tryouts::would_be_a_third_pod(fleet.scene, member, proposal);
+            unless(is_proving || record.is_on_live_trial() || would_be_a_third, Wait::OwnTrial)
+        }
         Task::Remove => unless(record.is_on_live_trial(), Wait::OwnTrial),
         _ => Ok(()),
     }
@@ -58,7 +61,7 @@ pub(super) fn one_node_goes_first(proposal: &Proposal, member: &Member, fleet: &
     unless(proposal.task == Task::Replace && is_untried && others > 0 && !member.is_known_down(scene), Wait::OtherTrial)
 }
 
-/// It comes last, so that what a check or a rehearsal has shown is still true when the pod is stopped.
+/// It comes late, so that what a check or a rehearsal has shown is still true when the pod is stopped.
 pub(super) fn is_tried_out(proposal: &Proposal, member: &Member, fleet: &Fleet) -> Verdict {
     unless(tryouts::before(fleet.scene, member, proposal).is_some(), Wait::Tryout)
 }

@@ -2,6 +2,7 @@
 //! It judges what has happened. It starts nothing, because every write has to pass the gate.
 
 mod blame;
+mod inquiry;
 mod probation;
 mod survey;
 mod trial;
@@ -49,6 +50,7 @@ pub(super) fn step_all<'a>(scene: &Scene<'a>, members: Vec<Member<'a>>, effects:
 fn step<'a>(scene: &Scene<'a>, witnesses: &Witnesses, room: Room, member: Member<'a>) -> (Member<'a>, Effects) {
     let mut machine = Machine { scene, member, room, effects: Effects::default() };
     machine.follow_the_pull();
+    machine.follow_the_inquiry();
     machine.follow_the_surge();
     machine.follow_the_tryout();
     machine.note_lost_sight();

@@ -177,7 +177,7 @@ impl Machine<'_, '_> {
         // A pod that went down in time has failed, however long ago that was.
         let judged_at = mirror.filter(|mirror| !mirror.ready).map_or(self.scene.now, |mirror| mirror.since);
         let may_fail = |start: Time, seconds_after: u32| {
-            judged_at < start + seconds(spec.min_ready_seconds) + seconds(seconds_after)
+            judged_at < start + seconds(self.scene.settings.min_ready_seconds) + seconds(seconds_after)
         };
         let is_unconfirmed = matches!(survey.fallback, Fallback::Armed | Fallback::Undone { stand_in: true, .. });
 

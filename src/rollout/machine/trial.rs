@@ -48,7 +48,7 @@ impl Machine<'_, '_> {
 
         // A pod that was not restarted is Ready until its probe has had time to say otherwise.
         let probing = mirror.filter(|_| is_live).map_or(0, |mirror| mirror.probing);
-        let proof = scene.spec.min_ready_seconds.saturating_add(probing);
+        let proof = scene.settings.min_ready_seconds.saturating_add(probing);
         if steady.is_some_and(|steady| self.wait_until(steady.since.max(scene.seen.watching_since) + seconds(proof))) {
             if !self.has_passed_its_checks() {
                 return;

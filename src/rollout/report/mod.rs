@@ -6,7 +6,7 @@ mod summary;
 mod suspects;
 
 use super::{
-    Action, Plan,
+    Action, Plan, allowance,
     effects::Effects,
     jobs, live,
     members::{self, Member, Role},
@@ -31,6 +31,7 @@ pub(super) fn conclude(mut scene: Scene, mut members: Vec<Member>, mut effects: 
     revisions::record_outcome(&mut scene.status, halted);
     live::mark_completion(&mut scene, &members);
     requests::echo(&mut scene.status, &members);
+    allowance::end_once_it_is_used(&mut scene, &members);
     scene.status.warnings.extend(scene.status.left_out.clone());
     announce_news(&scene, &mut effects);
     let released = scene.is_deleting() && end_the_removal(&scene, &members, &mut effects);
@@ -78,7 +79,9 @@ fn is_behind(member: &Member) -> bool {
 fn mark_completion(scene: &mut Scene, members: &[Member], effects: &mut Effects) {
     let status = &mut scene.status;
     let Some(latest) = status.revisions.last_mut() else { return };
-    if !members.iter().any(Member::has_latest) || members.iter().any(is_behind) {
+    // A node that is taken back in its trial has run this content before, but does not run it yet.
+    let is_on_its_way = |member: &Member| member.counts() && member.record.is_being_restarted();
+    if !members.iter().any(Member::has_latest) || members.iter().any(|it| is_behind(it) || is_on_its_way(it)) {
         return;
     }
     if status.stable_revision.replace(latest.number) != Some(latest.number) {
@@ -104,7 +107,8 @@ fn announce_news(scene: &Scene, effects: &mut Effects) {
 
 /// Returns whether the set that is being deleted may go.
 fn end_the_removal(scene: &Scene, members: &[Member], effects: &mut Effects) -> bool {
-    let is_someone_elses = |member: &Member| member.record.theirs.is_some() && !member.has_a_pod_to_remove(scene.spec);
+    let is_someone_elses =
+        |member: &Member| member.record.theirs.is_some() && !member.has_a_pod_to_remove(&scene.settings);
     // An installer may yet write. A trial of someone else's restored pod is nothing to wait for.
     let is_awaited = |member: &&Member| {
         member.role == Role::Leaving(Removal::Remove)

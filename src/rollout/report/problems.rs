@@ -2,7 +2,7 @@
 
 use super::suspects;
 use crate::{
-    api::{Blocker, Cause, MAX_CAUSES, Manifest, Problem, Reason, Sharer, Wait, names},
+    api::{Blocker, Cause, MAX_CAUSES, Manifest, Objection, Problem, Reason, Sharer, Time, Wait, names},
     conditions,
     rollout::{
         effects::Effects,
@@ -15,6 +15,14 @@ use std::time::Duration;
 
 /// Nothing tells a set that another one's change has ended.
 const LOOK_AGAIN: Duration = Duration::from_secs(15);
+
+/// Sets that are applied together arrive one by one, and a member may be unready for a probe or two.
+const A_GUARD_HOLDS_AFTER: Duration = Duration::from_secs(5);
+
+/// From when the set's conditions say that a guard holds it.
+pub(super) fn holds_from(problem: &Problem) -> Option<Time> {
+    problem.cause.reason.is_of_a_guard().then(|| problem.since + A_GUARD_HOLDS_AFTER)
+}
 
 pub(super) fn record(scene: &Scene, members: &mut [Member], budget_is_spent: bool, effects: &mut Effects) {
     // The nodes that have a problem keep their places, so that the oldest ones reach Degraded.
@@ -40,7 +48,7 @@ pub(super) fn record(scene: &Scene, members: &mut [Member], budget_is_spent: boo
                 .alarms
                 .extend((is_anothers && cause.reason == Reason::PodNotReady).then_some(scene.now + LOOK_AGAIN));
             let problem = carry_on(scene, earlier, problem);
-            effects.alarms.push(problem.degrades_at(scene.spec));
+            effects.alarms.extend([problem.degrades_at(scene.spec)].into_iter().chain(holds_from(&problem)));
             member.record.problem = Some(problem);
         }
         if let Some(failure) = &mut member.record.failure {
@@ -146,6 +154,11 @@ fn of_wait(scene: &Scene, member: &Member, wait: &Wait) -> Option<Cause> {
     let (set, path) = (scene.seen.set.name(), || scene.seen.set.manifest_path());
     let (reason, message) = match wait {
         Wait::Unfit(cause) => return Some(cause.clone()),
+        Wait::Guard(Objection { cause, allow: None }) => return Some(cause.clone()),
+        Wait::Guard(Objection { cause, allow: Some(value) }) => (
+            cause.reason,
+            format!("{cause}. To go on at your own risk: kubectl annotate --overwrite sps {set} {}={value}", names::request(names::ALLOW)),
+        ),
         Wait::Blocked(Blocker::Hold) => (
             Reason::NodeHeld,
             format!("{} holds the node; delete that file to let changes go on", names::hold(set).display()),
@@ -168,7 +181,7 @@ fn of_wait(scene: &Scene, member: &Member, wait: &Wait) -> Option<Cause> {
         ),
         Wait::AwaitingManifest => (
             Reason::AwaitingManifest,
-            format!("{} does not exist yet; let kubeadm join write it, or whatever else makes the node a member", path()),
+            format!("{} does not exist yet; let kubeadm join write it, or whatever else makes the node a member; to have the set start the pod, set spec.existingManifest to Adopt", path()),
         ),
         Wait::Drifted => (
             Reason::ManifestDrifted,

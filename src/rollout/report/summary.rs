@@ -1,8 +1,11 @@
 //! The facts that the conditions are made from.
 
-use super::{is_behind, problems::has_lasted};
+use super::{
+    is_behind,
+    problems::{has_lasted, holds_from},
+};
 use crate::{
-    api::{ConditionType, Reason},
+    api::{ConditionType, Problem, Reason},
     conditions::{self, Hold, Summary},
     rollout::{
         members::{Member, Role},
@@ -20,6 +23,8 @@ pub(super) fn of<'a>(scene: &'a Scene, members: &'a [Member], halted: bool, budg
     let is_active = |member: &Member| member.node_is_ready() && member.mirror.is_some_and(|mirror| mirror.ready);
     let (status, refused_writes) = (&scene.status, scene.seen.refused_writes.iter());
     let problems = members.iter().filter_map(|member| Some((member.name(), member.record.problem.as_ref()?)));
+    // Whoever reads of a failure must hear at once that its rollback is held.
+    let degrades = |problem: &Problem| has_lasted(scene, problem) || (halted && problem.cause.reason.is_of_a_guard());
     let unskipped = members.iter().filter(|member| member.role != Role::Skipped);
     Summary {
         active: members.iter().filter(|member| is_active(member) || is_lone_restart(scene, members)).count(),
@@ -32,8 +37,9 @@ pub(super) fn of<'a>(scene: &'a Scene, members: &'a [Member], halted: bool, budg
         live_failure: status.live.as_ref().and_then(|live| live.failure.as_ref()),
         refused_writes: refused_writes.filter(|refused| has_lasted(scene, refused)).map(|it| &it.cause).collect(),
         waits_for: status.waits_for_its_group(),
+        follows: status.waits_for_an_upgrade(),
         failures: unskipped.filter_map(|member| Some((member.name(), member.record.failure.as_ref()?))).collect(),
-        problems: problems.map(|(name, problem)| (name, problem, has_lasted(scene, problem))).collect(),
+        problems: problems.map(|(name, problem)| (name, problem, degrades(problem))).collect(),
         output_of: members.iter().any(|member| member.record.output.is_some()).then(|| scene.seen.set.name()),
         budget_is_spent,
         may_skip: budget_is_spent && conditions::may_skip(scene.spec, members.iter().map(|member| &member.record)),
@@ -56,6 +62,11 @@ fn is_lone_restart(scene: &Scene, members: &[Member]) -> bool {
     is_planned && member.node_is_ready() && scene.status.is(ConditionType::Available)
 }
 
+fn guarded<'m>(scene: &Scene, member: &'m Member) -> Option<(&'m str, &'m Problem)> {
+    let problem = member.record.problem.as_ref().filter(|it| holds_from(it).is_some_and(|time| time <= scene.now))?;
+    Some((member.name(), problem))
+}
+
 fn hold(scene: &Scene, members: &[Member], halted: bool) -> Option<Hold> {
     let behind = || members.iter().filter(|member| is_behind(member));
     let (reason, why) = if let Some(refusal) = &scene.status.refusal {
@@ -63,6 +74,8 @@ fn hold(scene: &Scene, members: &[Member], halted: bool) -> Option<Hold> {
         (Reason::Invalid, format!("no new revision goes out until {until}"))
     } else if halted {
         (Reason::Halted, "the latest revision has failed; publish a fix, or, if the node was at fault, mend it and send a retry request".into())
+    } else if let Some((node, Problem { cause, .. })) = members.iter().find_map(|member| guarded(scene, member)) {
+        (cause.reason, format!("{node}: {cause}"))
     } else if behind().next().is_none() {
         return None;
     } else if scene.spec.paused {

@@ -2,6 +2,7 @@
 
 use crate::{
     api::{NodeStatus, OnFailure, Spec, StaticPodSet, Step, Time, names, seconds},
+    programs,
     rollout::{members::Member, scene::Scene},
 };
 use std::time::Duration;
@@ -48,10 +49,8 @@ pub(super) fn of_the_node<'a>(scene: &Scene<'a>, member: &Member, named: Option<
 /// For a pod that is not Ready: another set that it may depend on has its own pod down on that node.
 pub(super) fn of_the_pod<'a>(scene: &Scene<'a>, member: &Member, named: Option<&str>) -> Option<&'a str> {
     let (ours, since) = (scene.seen.set, member.current_mirror().filter(|pod| !pod.ready)?.since);
-    let is_related = |set: &StaticPodSet| {
-        let group = &set.spec.strategy.group;
-        set.pod_namespace() == ours.pod_namespace() || (group.is_some() && *group == ours.spec.strategy.group)
-    };
+    let is_related =
+        |set: &StaticPodSet| set.pod_namespace() == ours.pod_namespace() || programs::are_of_one_group(ours, set);
     let mut at_work = others(scene, member).filter(|(set, record)| record.state.claim().is_some() && is_related(set));
     at_work.find(|(set, record)| is_suspect(set, record, since, named)).map(|(set, _)| set.name())
 }

@@ -3,7 +3,7 @@
 use super::Scheduler;
 use crate::{
     api::{Change, Claim, Confirmation, Deployed, Manifest, State, Step, Task, seconds},
-    rollout::{desired::Proposal, members::Member, target::Target},
+    rollout::{desired::Proposal, gates, members::Member, target::Target, versions},
 };
 
 impl Scheduler<'_, '_> {
@@ -21,13 +21,20 @@ impl Scheduler<'_, '_> {
         };
         let later = self.scene.now + seconds(self.scene.fallback_seconds(change.grace()));
         let fallback = if task.stops_the_pod() || (task == Task::Refresh && member.is_serving()) {
-            let is_risky = target.is_some() && change.way_back().is_some();
-            (self.scene.spec.strategy.local_fallback && is_risky).then_some(later)
+            // The fallback passes no gate when it acts, so it is armed only for a way back that would.
+            let is_risky = target.is_some()
+                && change.way_back().is_some()
+                && gates::could_be_undone(proposal, member, &self.fleet);
+            (self.scene.settings.local_fallback && is_risky).then_some(later)
         } else {
             earlier.and_then(Change::fallback).map(|time| if time <= self.scene.now { later } else { time })
         };
         change.confirmation = fallback.map(Confirmation::Fallback);
 
+        self.note_what_etcd_has_said(member, proposal);
+        if task == Task::Replace {
+            member.record.ran = versions::step(self.scene, member, proposal).and_then(|step| step.from);
+        }
         let (shown, record) = (member.shown(), &mut member.record);
         record.target_revision = match target {
             Some(target) => target.number,

@@ -1,6 +1,7 @@
 //! Puts each node's proposals to the gate, begins what it admits, and withdraws what it no longer does.
 
 mod begin;
+mod inquiries;
 mod nudges;
 mod orders;
 mod pulls;
@@ -18,7 +19,11 @@ use super::{
     scene::Scene,
 };
 use crate::api::{Installer, Report, Task, Wait};
+use std::time::Duration;
 use tickets::Tickets;
+
+/// No watch tells a set of a server that is no pod, or of a set outside its group.
+const LOOK_AGAIN: Duration = Duration::from_secs(15);
 
 struct Scheduler<'s, 'a> {
     scene: &'s Scene<'a>,
@@ -30,17 +35,17 @@ struct Scheduler<'s, 'a> {
 pub(super) fn schedule<'a>(scene: &mut Scene<'a>, members: &mut [Member<'a>], effects: &mut Effects) {
     members.iter_mut().for_each(|member| member.new_live = live::news(scene, member));
     let mut scheduler = Scheduler { scene, fleet: Fleet::of(scene, members), tickets: Tickets::of(scene), effects };
-    // Nodes that cost nothing go first, then those that are disturbed already.
+    // Nodes that cost nothing go first, then those that are disturbed already. A leader that goes last hands over once.
     let mut queue: Vec<_> = members.iter_mut().collect();
     queue.sort_by_cached_key(|it| {
-        (it.is_serving(), !it.is_known_down(scene), it.record.failure.is_none(), !it.node.cordoned)
+        (it.is_serving(), !it.is_known_down(scene), it.record.failure.is_none(), !it.node.cordoned, it.record.leads)
     });
     for member in queue {
-        if member.counts() && !member.is_released(scene.spec) {
+        if member.counts() && !member.is_released(scene) {
             scheduler.attend_to(member);
         } else {
             let record = &mut member.record;
-            (record.images, record.tryouts, record.surge, record.output) = Default::default();
+            (record.images, record.tryouts, record.surge, record.output, record.inquiry) = Default::default();
         }
     }
     let Scheduler { fleet, tickets, .. } = scheduler;
@@ -55,9 +60,10 @@ pub(super) fn schedule<'a>(scene: &mut Scene<'a>, members: &mut [Member<'a>], ef
             && (member.record.is_being_changed()
                 || is_pulling
                 || is_trying
+                || member.waits.contains(&Wait::Inquiry)
                 || member.waits.iter().any(Wait::is_for_the_budget))
     };
-    let wants_a_turn = scene.spec.strategy.group.is_some() && members.iter().any(wants_a_turn);
+    let wants_a_turn = scene.settings.group.is_some() && members.iter().any(wants_a_turn);
     scene.status.turn = wants_a_turn.then(|| scene.status.turn.unwrap_or(scene.now));
 }
 
@@ -79,7 +85,7 @@ impl<'a> Scheduler<'_, 'a> {
     fn begin_the_first_that_may(&mut self, member: &mut Member<'a>) -> Option<Proposal<'a>> {
         self.effects.alarms.extend(desired::next_look(self.scene, member));
         let held = gates::latest_may_go(member, &self.fleet, false).err();
-        let (mut to_pull_for, mut to_try_out, mut whose_turn_it_is) = (None, None, None);
+        let (mut to_pull_for, mut to_try_out, mut to_ask_for, mut whose_turn_it_is) = (None, None, None, None);
         for proposal in desired::proposals(self.scene, member, held.as_ref()) {
             let Err(wait) = gates::admit(&proposal, member, &self.fleet) else {
                 self.begin(member, &proposal);
@@ -89,7 +95,13 @@ impl<'a> Scheduler<'_, 'a> {
             if wait == Wait::Tryout && to_try_out.is_none() {
                 to_try_out = super::tryouts::before(self.scene, member, &proposal).zip(proposal.target.clone());
             }
-            if matches!(wait, Wait::Pulling | Wait::Tryout) {
+            if wait.keeps_its_place() || matches!(wait, Wait::Guard(_)) {
+                to_ask_for.get_or_insert_with(|| (proposal.clone(), wait.clone()));
+            }
+            if matches!(wait, Wait::Guard(_) | Wait::Upgrade(_)) {
+                self.effects.alarms.push(self.scene.now + LOOK_AGAIN);
+            }
+            if wait.keeps_its_place() {
                 whose_turn_it_is.get_or_insert_with(|| proposal.clone());
             }
             if wait.is_for_its_turn()
@@ -106,7 +118,11 @@ impl<'a> Scheduler<'_, 'a> {
             None => member.record.images = None,
             Some(proposal) => self.pull(member, &proposal),
         }
-        self.run_the_tryouts(member, to_try_out);
+        // What it has passed stands while etcd is asked.
+        if !member.waits.contains(&Wait::Inquiry) {
+            self.run_the_tryouts(member, to_try_out);
+        }
+        self.ask_etcd(member, to_ask_for);
         None
     }
 
@@ -120,8 +136,7 @@ impl<'a> Scheduler<'_, 'a> {
         }
         let Installer { task, number, job } = installer;
         // In a group, the claim is stored before the look at the other sets that decides.
-        if scene.spec.strategy.group.is_some() && task.disrupts() && scene.seen.set.known().last_attempt < Some(*number)
-        {
+        if scene.settings.group.is_some() && task.disrupts() && scene.seen.set.known().last_attempt < Some(*number) {
             return;
         }
         let (task, progress) = (*task, jobs::progress(scene, INSTALLER, node, job));

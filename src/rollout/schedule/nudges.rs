@@ -23,7 +23,7 @@ const LAST_NUDGE_SECONDS: u32 = 15;
 /// Never both: its nudge replaces the waiting pod, which ours may just have started.
 pub(super) fn are_local(scene: &Scene, change: &Change) -> bool {
     let is_ours = change.to.as_ref().is_some_and(|to| to.manifest.digest().is_some());
-    scene.spec.strategy.local_fallback && change.stopped_a_serving_pod() && is_ours
+    scene.settings.local_fallback && change.stopped_a_serving_pod() && is_ours
 }
 
 pub(super) fn nudge(scene: &Scene, member: &Member, effects: &mut Effects) {

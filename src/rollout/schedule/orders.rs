@@ -44,7 +44,7 @@ impl Scheduler<'_, '_> {
         let order = Box::new(Order {
             place: scene.seen.set.place(),
             fence: Fence { number: installer.number, id: installer.job.id.clone() },
-            contact: if is_known { Contact::Known } else { Contact::First { adopts: scene.spec.adopts() } },
+            contact: if is_known { Contact::Known } else { Contact::First { adopts: scene.settings.adopts() } },
             goal,
             over,
             replaces,
@@ -102,7 +102,7 @@ fn goal(task: Task, target: Option<&Target>, change: &Change) -> Goal {
 }
 
 fn permit(scene: &Scene, member: &Member, proposal: &Proposal) -> Permit {
-    let absent = scene.spec.existing_manifest != ExistingManifest::Require;
+    let absent = scene.settings.existing_manifest != ExistingManifest::Require;
     let deleted = gates::may_replace_drift(proposal, member, scene);
     let theirs = member.record.theirs.as_ref().and_then(|theirs| theirs.manifest.sum()).map(String::from);
     let nothing = Permit::default();

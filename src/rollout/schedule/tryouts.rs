@@ -2,7 +2,7 @@
 
 use super::Scheduler;
 use crate::{
-    api::{Cause, Check, Claim, Output, Rehearsal, Run, Tryout, When},
+    api::{Cause, Check, Output, Rehearsal, Run, Tryout, When},
     rollout::{
         Action, Supply, WorkerState,
         effects::Finding,
@@ -29,7 +29,7 @@ impl<'a> Scheduler<'_, 'a> {
     pub(super) fn run_the_tryouts(&mut self, member: &mut Member<'a>, waiting: Option<(Due<'a>, Target<'a>)>) {
         let has_begun = member.record.tryouts.as_ref().is_some_and(|progress| progress.when == When::After);
         let after = tryouts::after(self.scene, member).filter(|_| has_begun && !member.record.state.has_failed());
-        let (Due { mut progress, next, revision }, target) = match (after, waiting) {
+        let (Due { mut progress, next, revision, .. }, target) = match (after, waiting) {
             (Some(due), _) => (due, None),
             (None, Some((due, target))) => (due, Some(target)),
             (None, None) => return member.record.tryouts = None,
@@ -71,8 +71,7 @@ impl<'a> Scheduler<'_, 'a> {
 
     /// It serves until the node's own pod has passed a trial, which may be that of a rollback.
     pub(super) fn end_a_surge_that_is_over(&self, member: &mut Member) {
-        let is_replacing = matches!(member.record.state.claim(), Some(Claim::Restart { .. }));
-        if !is_replacing || (member.record.is_left_failed() && !member.goes_back(self.scene.spec)) {
+        if !member.is_replaced_in_a_surge() || (member.record.is_left_failed() && !member.goes_back(self.scene.spec)) {
             member.record.surge = None;
         }
     }

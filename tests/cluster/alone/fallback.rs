@@ -49,10 +49,19 @@ fn a_node_that_is_cut_off_does_not_wait_for_a_crashing_pod_and_leaves_a_slow_one
         web.node_that_starts("v2");
     }
 
+    let manifest = || std::fs::read(crashing.manifest("node-1")).unwrap();
+    let (on_trial, has_a_fallback) = (manifest(), || crashing.manifests_on("node-1").len() > 1);
     lab.cut("node-1");
     crashing.signal_every_node();
+    let cut = std::time::Instant::now();
 
+    within(60, "the manifest is restored", || manifest() != on_trial);
+    throughout(5, "the kubelet has no removed pod to clear away first", has_a_fallback);
     within(60, "the node goes back", || crashing.starts("node-1").last().unwrap() == "v1");
+    let took = cut.elapsed();
+    println!("The restored pod started {took:.0?} after the cut");
+    assert!(took.as_secs() < 60);
+    eventually("the fallback leaves", || !has_a_fallback());
     assert_eq!(slow.starts("node-1"), ["v1", "v2", "v2"]);
     slow.signal_every_node();
     lab.run(&["heal", "node-1"]);

@@ -5,6 +5,7 @@ mod fleet;
 mod outages;
 mod sets;
 mod three_nodes;
+mod upgrade;
 
 use crate::support::*;
 

@@ -171,6 +171,21 @@ fn no_request_fails_in_a_good_change() {
 }
 
 #[test]
+fn no_request_fails_when_a_change_is_taken_back_in_its_trial() {
+    let (_lab, (server, _)) = (lab_alone(), api_server());
+    let (sound, caller) = (template_of(&server), Caller::of_the_api_server());
+    server.add_flag("--max-requests-inflight=401");
+    eventually("the new server is on trial", || server.status()["nodes"].to_string().contains("steady"));
+
+    give(&server, &sound);
+
+    server.settles();
+    eventually("one server is left", || server.workers("surge").is_empty());
+    assert!(!server.processes.pages()[0].contains("inflight=401"));
+    assert_eq!(caller.failures(), 0);
+}
+
+#[test]
 fn the_api_servers_rehearsal_joins_no_endpoints_takes_no_lease_and_writes_no_audit_log() {
     let (lab, (server, _)) = (lab_alone(), api_server());
     let (sound, log) = (template_of(&server), on_node("node-1", "var/log/audit/audit.log"));

@@ -1,16 +1,20 @@
-//! The examples, on a control plane that kubeadm wrote. `tests/run` says which modules share a lab.
+//! The examples, the guards and the upgrade, on a control plane that kubeadm wrote. `tests/run` says which modules share a lab.
 
 mod balancer;
 mod drift;
 mod encryption;
+mod etcd_versions;
+mod external_etcd;
 mod fallback;
+mod guards;
 pub mod lone;
 mod mistakes;
 mod one_node;
 mod replacement;
 mod restart_times;
+mod restore;
 mod takeover;
-mod upgrade;
+pub mod upgrade;
 
 use std::net::SocketAddr;
 

@@ -14,6 +14,9 @@ fn patient(lab: &Lab, name: &str) -> Set {
 fn an_upgrade_restarts_no_pod_and_each_rollout_then_ends_as_it_should() {
     let lab = lab_alone();
     let at_rest = lab.set_named("at-rest").rolled_out("v1").updated_to("v2");
+    lab.run(&["busybox", "localhost/envoy:1"]);
+    let known = lab.set_named("known").with_container(json!({"image": "localhost/envoy:1"})).rolled_out("v1");
+    known.count_restarts_from_now();
     let pinned = lab.set_named("pinned").on_one_node().rolled_out("v1").updated_to("v2");
     pinned.plugin("undo", "").ok();
     let failed = lab.set_named("failed").with(json!({"nodeTimeoutSeconds": 20})).rolled_out("v1");
@@ -54,6 +57,10 @@ fn an_upgrade_restarts_no_pod_and_each_rollout_then_ends_as_it_should() {
     eventually("each status has been migrated", || sets.iter().all(|set| set.status()["format"] == 2));
     [&at_rest, &pinned, &adopted].iter().for_each(|set| drop(set.becomes("Ready", "True")));
     failed.is_degraded("RevisionFailed", &["node-1"]);
+    known.warns_of("localFallback: is false");
+    sh(&from_the_manual("CHANGELOG.md", "patch sps etcd").replace("sps etcd", "sps known")).ok();
+    eventually("a balancer has its defaults", || known.status()["settings"]["localFallback"] == true);
+    assert_eq!(known.status()["settings"]["group"], "api-balancer");
     throughout(15, "no pod restarts", || sets.iter().all(|set| set.restarts_per_node() == [0; 3]));
     assert_eq!(manifests(), before);
 
@@ -86,5 +93,5 @@ fn an_upgrade_restarts_no_pod_and_each_rollout_then_ends_as_it_should() {
     at_rest.serves_everywhere("v1");
     pinned.serves(["v2", "", ""]);
     failed.serves_everywhere("fixed");
-    assert_eq!(adopted.restarts_per_node(), [0, 0, 0]);
+    assert_eq!([adopted.restarts_per_node(), known.restarts_per_node()], [[0; 3]; 2]);
 }

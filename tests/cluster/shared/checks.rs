@@ -87,6 +87,20 @@ fn a_failing_after_check_is_a_failed_trial_and_holds_up_neither_the_rollback_nor
 }
 
 #[test]
+fn a_first_install_that_fails_its_check_everywhere_gets_the_fix_one_node_at_a_time() {
+    let web = lab().set("all-fail").with(check("After", PAGE_IS_GOOD));
+    web.publish("bad");
+    let web = web.created();
+    web.is_degraded("CheckFailed", &NODES);
+    web.serves(["bad"; 3]);
+    web.count_restarts_from_now();
+
+    web.publish("v2");
+
+    web.updates_once_and_in_turn_to("v2");
+}
+
+#[test]
 fn a_deleted_check_is_created_again_and_one_that_hangs_is_ended() {
     let web = lab().set("hangs").on_one_node().rolled_out("v1");
     web.edit(check("Before", AWAITS_A_SIGNAL));

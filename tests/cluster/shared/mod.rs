@@ -19,6 +19,7 @@ mod probation;
 mod refused_writes;
 pub mod rehearsals;
 mod reporting;
+mod skew;
 mod starting;
 mod steering;
 mod surges;

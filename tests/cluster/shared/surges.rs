@@ -6,7 +6,8 @@ use crate::support::*;
 
 #[test]
 fn a_pod_that_shares_its_port_drops_no_request_in_a_change_a_restart_or_a_repair() {
-    let web = lab().sharing_set("surge").rolled_out("v1");
+    let web =
+        lab().sharing_set("surge").with(json!({"strategy": {"group": null, "localFallback": null}})).rolled_out("v1");
     let caller = Caller::of_port(web.port);
 
     let web = web.updated_to("v2");
@@ -64,6 +65,21 @@ fn the_second_pods_answers_do_not_pass_for_the_new_pods_and_it_serves_through_th
     web.is_degraded("RevisionFailed", &["answered only by the surge's second pod"]);
     web.ends_with_one_pod("v1");
     assert_eq!((caller.failures(), web.plugin("logs", "").ok()), (0, "stuck\n".into()));
+}
+
+#[test]
+fn a_bad_change_that_overtakes_a_surge_is_found_out_by_its_own_second_pod() {
+    let timers = json!({"nodeTimeoutSeconds": 25, "minReadySeconds": 10});
+    let web = lab().sharing_set("overtaken").with(timers).rolled_out("v1");
+    let caller = Caller::of_port(web.port);
+    web.publish("v2");
+    eventually("the new pod is on trial", || web.status()["nodes"].to_string().contains("steady"));
+    let manifest = web.manifest_text("node-1");
+
+    web.publish_with("silent", NEVER_READY);
+
+    web.is_degraded("RehearsalFailed", &["the surge's second pod was not Ready"]);
+    assert_eq!((caller.failures(), web.manifest_text("node-1")), (0, manifest));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Asks the first node ten times a second, on a new connection each time and with no retry.
+//! Asks one address ten times a second, on a new connection each time and with no retry.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::client::{INSIDE, connect};
 use super::{address, eventually};
 
-const MOST_REQUESTS: usize = 12_000;
+const MOST_REQUESTS: usize = 18_000;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
@@ -36,6 +36,10 @@ fn as_an_ordinary_user(path: &str) -> Request<Vec<u8>> {
 impl Caller {
     pub fn of_the_api_server() -> Self {
         Self::start(async || connect(address(0, 6443)).await, "/api/v1/namespaces/default")
+    }
+
+    pub fn behind_the_balancer() -> Self {
+        Self::start(async || connect(([10, 231, 0, 2], 6443).into()).await, "/api/v1/namespaces/default")
     }
 
     pub fn of_port(port: u16) -> Self {

@@ -34,6 +34,6 @@ pub use operator::{Audit, INSTALLED, LocalOperator, metric, peak_memory};
 pub use proxy::{Fault, Proxy};
 pub use set::{AWAITS_A_SIGNAL, CRASHES, CRASHES_LATER, NEVER_READY, Set};
 pub use status::{Observed, condition_of};
-pub use tools::{from_the_manual, sh, sh_with, start};
+pub use tools::{Ran, from_the_manual, sh, sh_with, start};
 pub use wait::{eventually, pause, throughout, within};
 pub use witness::{Witness, address, most_nodes_down, takes_connections};

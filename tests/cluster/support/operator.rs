@@ -44,14 +44,15 @@ impl Installed {
         self.pods().into_iter().find(|pod| holder.starts_with(name_of(pod)))
     }
 
-    /// Its node starts it again. The Lease goes too, which spares the test the wait for that to run out.
-    pub fn kill_the_leader(&self) {
+    /// Its node starts it again. The Lease goes too, which spares the test the wait for that to run out. Gives its pod.
+    pub fn kill_the_leader(&self) -> Value {
         let leader = eventually("a replica leads", || self.leader());
         let container =
             text(&leader["status"]["containerStatuses"][0]["containerID"]).trim_start_matches("containerd://");
         let node = text(&leader["spec"]["nodeName"]);
         super::verb(&["exec", node, "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", "KILL", container]);
         api::delete(LEASE);
+        leader
     }
 
     #[track_caller]

@@ -21,7 +21,11 @@ impl Lab {
         LOADED.call_once(|| drop(verb(&["load-balancer-images"])));
         let drain = json!({"preStop": {"exec": {"command": ["sh", "-c", "kill -USR1 1; sleep 0.2"]}}});
         let container = json!({"image": "localhost/haproxy:1", "command": ["sh", "-c", SERVER], "lifecycle": drain});
-        self.set(purpose).on_one_node().with_container(container).with(json!({"strategy": {"surge": true}}))
+        // It stands for any program. A balancer's default group would have the tests take turns.
+        self.set(purpose)
+            .on_one_node()
+            .with_container(container)
+            .with(json!({"strategy": {"surge": true, "group": "", "localFallback": false}}))
     }
 }
 

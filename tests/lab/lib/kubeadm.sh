@@ -98,7 +98,7 @@ verb_up_kubeadm() {
   [[ $count =~ ^[1-5]$ ]] || fail "the number of nodes must be 1 to 5, not $count."
   lay_foundations
   start_front_balancer "$count"
-  load_program "etcd:$(etcd_version)" "$LAB_ETCD"
+  verb_load_etcd >/dev/null
   verb_load_kubernetes "$LAB_KUBERNETES"
   write_kubeadm_settings
   boot_for_kubeadm node-1
@@ -111,6 +111,19 @@ verb_up_kubeadm() {
 verb_kubeadm_upgrade() {
   logged_kubeadm "$1" upgrade node phase control-plane --etcd-upgrade=false --certificate-renewal=false \
     --patches "$LAB_DIR/kubeadm/patches"
+}
+
+## kubeadm-images VERSION -- Load that version's control plane, and stand-ins for the other images that its kubeadm pulls.
+verb_kubeadm_images() {
+  local image
+  verb_load_kubernetes "$1"
+  for image in $("$LAB_CACHE/kubernetes-$1/bin/kubeadm" config images list --kubernetes-version "v$1" --image-repository localhost); do
+    case $image in
+    # kubeadm's test of a cluster's health is a Job that runs this, and has to end.
+    */pause:*) verb_image "$image" "$LAB_DIR/busybox" /bin/true ;;
+    */coredns:* | */kube-proxy:*) verb_busybox "$image" ;;
+    esac
+  done
 }
 
 ## etcdctl NODE ARGUMENT... -- Run etcdctl against the member that kubeadm put on a node.

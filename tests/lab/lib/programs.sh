@@ -26,6 +26,12 @@ verb_load_kubernetes() {
   done
 }
 
+## load-etcd -- Put an image of $LAB_ETCD on the nodes, and print its name.
+verb_load_etcd() {
+  load_program "etcd:$(etcd_version)" "$LAB_ETCD"
+  echo "localhost/etcd:$(etcd_version)"
+}
+
 etcd_version() { "$LAB_ETCD" --version | sed -n 's/^etcd Version: //p'; }
 
 etcd_lacks_readyz() { [[ $(etcd_version) == 3.4.* ]]; }

@@ -102,6 +102,7 @@ verb_tools() {
   runtime_programs
   debian_programs balancer haproxy keepalived
   newer_etcd
+  ln -sf "$LAB_CACHE/etcd/root/usr/bin/etcdutl" "$LAB_CACHE/common/bin"
   ecosystem_programs
   host_programs ip:iproute2 jq:jq openssl:openssl pgrep:procps socat:socat script:bsdutils
 }

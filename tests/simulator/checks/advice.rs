@@ -69,7 +69,7 @@ pub fn first_advice_is_safe(world: &mut World) -> Verdict {
         require!(
             !is_an_edit(otherwise)
                 || is_an_edit(machine)
-                || spec.repairs_drift()
+                || crate::programs::settings(&spec).repairs_drift()
                 || before.record.overwrite_asked
                 || before.record.predates_contact,
             "{remedy:?} loses a person's edit on {name}"

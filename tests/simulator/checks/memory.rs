@@ -175,7 +175,7 @@ fn note_on_machines(world: &mut World, fault: Fault) {
                 (record.is_down, record.has_a_way_back) = (false, false);
                 record.is_drift |= is_ours;
                 record.predates_contact = record.predates_contact && !is_ours || !is_known;
-                match matches!(fault, DeleteManifest(_)) || spec.repairs_drift() {
+                match matches!(fault, DeleteManifest(_)) || crate::programs::settings(spec).repairs_drift() {
                     true => record.outdated.clear(),
                     false => record.outdated.clone_from(&record.has_had),
                 }

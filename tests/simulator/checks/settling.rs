@@ -192,9 +192,13 @@ fn do_as_told(world: &mut World) -> Verdict {
             world.run_for(seconds(1))?;
         }
         if message.contains("set spec.existingManifest to Adopt") {
-            let drift = if world.set.spec.repairs_drift() { DriftPolicy::Repair } else { DriftPolicy::Report };
+            let drift = if crate::programs::settings(&world.set.spec).repairs_drift() {
+                DriftPolicy::Repair
+            } else {
+                DriftPolicy::Report
+            };
             world.change_spec(|spec| {
-                (spec.existing_manifest, spec.drift_policy) = (ExistingManifest::Adopt, Some(drift))
+                (spec.existing_manifest, spec.drift_policy) = (Some(ExistingManifest::Adopt), Some(drift))
             });
         }
         for index in 0..world.machines.len() {

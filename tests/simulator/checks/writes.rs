@@ -123,14 +123,14 @@ fn only_with_leave(world: &World, index: usize, job: &Job, before: &Before) -> V
     // An earlier set's installer was sent for what that set knew.
     if record.is_drift || job.set_uid != world.set.id() {
         require!(
-            spec.repairs_drift()
+            crate::programs::settings(spec).repairs_drift()
                 || record.overwrite_asked
-                || spec.adopts() && !record.is_drift
-                || spec.adopts() && record.predates_contact,
+                || crate::programs::settings(spec).adopts() && !record.is_drift
+                || crate::programs::settings(spec).adopts() && record.predates_contact,
             "{name}: a reported edit is overwritten"
         );
     } else {
-        require!(spec.adopts(), "{name}: what is not ours is overwritten under Refuse");
+        require!(crate::programs::settings(spec).adopts(), "{name}: what is not ours is overwritten under Refuse");
     }
     let saved = machine.disk.below(&format!("{HOME}/saved"));
     require!(
@@ -169,8 +169,9 @@ fn remember(world: &mut World, index: usize, before: &Before, goes_back: bool) {
     record.has_had.extend(new);
     record.outdated.retain(|index| Some(*index) != new && machine.disk.at(MANIFEST).is_some());
     // A file that was given back is drift again if it was before, and the set may be another by now.
-    record.is_drift |=
-        goes_back && machine.manifest.as_ref().is_none_or(|now| now.by_hand) && world.set.spec.repairs_drift();
+    record.is_drift |= goes_back
+        && machine.manifest.as_ref().is_none_or(|now| now.by_hand)
+        && crate::programs::settings(&world.set.spec).repairs_drift();
 
     let worked = before.served
         && before.manifest.as_ref().is_some_and(|it| it.behaviour().works())

@@ -33,7 +33,7 @@ impl Story {
 }
 
 fn of_the_control_plane(spec: &mut Spec) {
-    (spec.strategy.group, spec.strategy.local_fallback) = (Some("control-plane".into()), true);
+    (spec.strategy.group, spec.strategy.local_fallback) = (Some("control-plane".into()), Some(true));
 }
 
 fn silenced_by_its_change() -> Story {

@@ -23,7 +23,7 @@ fn files_that_were_replaced_between_two_sets_are_foreign() {
 
 #[test]
 fn drift_that_was_reported_is_not_adopted_by_the_next_set() {
-    let mut story = settled(|spec| spec.existing_manifest = ExistingManifest::Adopt);
+    let mut story = settled(|spec| spec.existing_manifest = Some(ExistingManifest::Adopt));
     let theirs = story.then(RewriteManifest(0)).wait(100).then(RecreateSet).entries();
     assert_eq!((story.wait(200).entries(), story.problem(0)), (theirs, Some(Reason::ManifestDrifted)));
 }

@@ -72,7 +72,7 @@ fn a_refusal_on_the_outgoing_mirror_pod_fails_its_revision_at_once_and_not_the_f
 
 #[test]
 fn a_pod_that_is_ready_by_the_deadline_may_serve_out_its_min_ready_seconds() {
-    let mut story = settled(|spec| spec.min_ready_seconds = 1000);
+    let mut story = settled(|spec| spec.min_ready_seconds = Some(1000));
     story.wait(1000).then(Publish(1)).wait(3100);
     assert_eq!((story.serving(), story.count("RevisionFailed")), (vec![Some(1); 3], 0));
 }

@@ -9,7 +9,7 @@ use crate::{
 const PATIENCE: u32 = 300 + 10 + GRACE + 20;
 
 fn with_fallback(spec: &mut Spec) {
-    spec.strategy.local_fallback = true;
+    spec.strategy.local_fallback = Some(true);
 }
 
 impl Story {
@@ -51,6 +51,17 @@ fn a_node_that_is_cut_off_goes_back_by_itself_and_the_set_then_says_why() {
 }
 
 #[test]
+fn a_fallback_stays_until_the_pod_that_it_restored_has_started() {
+    let mut story = settled(with_fallback);
+    story.then(Publish(NEVER_READY)).wait(5).then(Api(false));
+    let on_trial = story.0.machines[0].manifest.clone();
+    story.until(|world| world.machines[0].manifest != on_trial);
+    story.until(|world| world.machines[0].pod.is_none() && !world.machines[0].fallback_has_work(world.now));
+    assert!(story.has_fallback(0));
+    assert_eq!((story.wait(20).serving()[0], story.has_fallback(0)), (Some(0), false));
+}
+
+#[test]
 fn an_undone_attempt_whose_installer_was_lost_is_not_installed_again() {
     let mut story = settled(with_fallback);
     story.then(Publish(NEVER_READY)).until(|world| world.machines[0].severed).then(DeleteWorker(0)).wait(PATIENCE + 60);
@@ -73,8 +84,9 @@ fn the_power_may_fail_at_each_step_of_a_trial_and_of_its_undoing() {
 
 #[test]
 fn an_adopted_manifest_comes_back_byte_for_byte() {
-    let mut story =
-        begun(1, |spec| (spec.strategy.local_fallback, spec.existing_manifest) = (true, ExistingManifest::Adopt));
+    let mut story = begun(1, |spec| {
+        (spec.strategy.local_fallback, spec.existing_manifest) = (Some(true), Some(ExistingManifest::Adopt))
+    });
     story.0.machines[0].change_disk(|disk| disk.edit(MANIFEST, Some(FOREIGN)));
     story.then(Api(false)).wait(5).then(Publish(NEVER_READY)).then(Api(true)).wait(PATIENCE + 60);
     assert_eq!(
@@ -149,7 +161,8 @@ fn a_restart_of_what_ran_well_gets_no_fallback() {
 
 #[test]
 fn a_fallback_that_is_held_past_its_time_is_looked_at_rarely() {
-    let mut story = settled(|spec| (spec.strategy.local_fallback, spec.strategy.on_failure) = (true, OnFailure::Halt));
+    let mut story =
+        settled(|spec| (spec.strategy.local_fallback, spec.strategy.on_failure) = (Some(true), OnFailure::Halt));
     story.then(Publish(INVISIBLE)).wait(20).then(Hold(0, true)).wait(1000);
     let looks = story.0.trace.iter().flatten().filter(|line| line.contains("Inspect ->")).count();
     assert!((1..30).contains(&looks), "{looks} looks");

@@ -39,7 +39,7 @@ fn the_order_follows_the_budget_and_the_state_of_the_nodes() {
 #[test]
 fn empty_nodes_start_together_and_a_batch_follows_one_node() {
     let mut story =
-        begun(5, |spec| (spec.strategy.max_unavailable, spec.strategy.local_fallback) = (Amount::Count(2), true));
+        begun(5, |spec| (spec.strategy.max_unavailable, spec.strategy.local_fallback) = (Amount::Count(2), Some(true)));
     assert_eq!(foretold(&mut story).0, "1+2+3+4+5");
     assert_eq!(foretold(story.then(Publish(1))).0, "1 2+3 4+5");
 }

@@ -6,7 +6,7 @@ use super::*;
 fn a_serving_pods_own_image_is_checked_again_where_the_kubelet_may_refuse_it() {
     for (checks_pull_rights, local_fallback, pulls) in [(false, false, false), (true, false, true), (false, true, true)]
     {
-        let mut story = settled(|spec| spec.strategy.local_fallback = local_fallback);
+        let mut story = settled(|spec| spec.strategy.local_fallback = Some(local_fallback));
         story.0.machines.iter_mut().for_each(|it| Arc::make_mut(&mut it.node).checks_pull_rights = checks_pull_rights);
         story.then(Publish(1)).until(|world| !world.workers.is_empty());
         assert_eq!(story.0.workers.keys().all(|pod| pod.starts_with("puller")), pulls);

@@ -202,7 +202,7 @@ fn two_leaders_do_not_fight_over_status_when_one_has_stalled_watches() {
 
 #[test]
 fn a_whole_rollout_ends_though_each_operator_lives_for_one_write() {
-    let mut story = settled(|spec| spec.min_ready_seconds = 0);
+    let mut story = settled(|spec| spec.min_ready_seconds = Some(0));
     story.then(Publish(1));
     let (mut passes, mut deaths) = (0, 0);
     while story.0.status().stable_revision != Some(2) {
@@ -250,7 +250,7 @@ fn a_gap_in_our_sight_costs_an_installer_only_if_the_pod_arrived_in_it() {
 
 #[test]
 fn the_mirror_pod_stands_in_for_a_lost_report_with_the_live_files_and_the_fallback() {
-    let mut story = begun(1, |spec| spec.strategy.local_fallback = true);
+    let mut story = begun(1, |spec| spec.strategy.local_fallback = Some(true));
     story.0.give_it_a_live_volume();
     story.wait(100).then(Publish(1)).until(|world| world.processes.iter().any(|process| process.report.is_some()));
     // The next try is due before the kubelet can show the new pod, and would bring a report of its own.

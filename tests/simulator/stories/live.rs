@@ -67,7 +67,7 @@ fn a_pair_that_keeps_changing_still_reaches_the_last_node() {
 
 #[test]
 fn the_fallback_takes_back_a_pair_that_is_not_confirmed() {
-    let mut story = with_a_pair(|spec| spec.strategy.local_fallback = true);
+    let mut story = with_a_pair(|spec| spec.strategy.local_fallback = Some(true));
     story.then(PublishPair(1)).wait(1).then(Api(false));
     assert_eq!((story.pairs(), story.wait(400).pairs()), (vec![1, 0, 0], vec![0; 3]));
     assert_eq!(

@@ -137,7 +137,7 @@ fn drift_is_repaired_unless_the_set_is_paused() {
 }
 
 fn over_foreign_manifests(policy: ExistingManifest) -> Story {
-    let mut story = begun(3, |spec| spec.existing_manifest = policy);
+    let mut story = begun(3, |spec| spec.existing_manifest = Some(policy));
     story.0.history.is_rough = true;
     story.0.machines.iter_mut().for_each(|machine| machine.change_disk(|disk| disk.edit(MANIFEST, Some(FOREIGN))));
     story
@@ -219,7 +219,7 @@ fn deselection_removes_an_edited_manifest_only_if_drift_is_repaired() {
 
 #[test]
 fn a_required_manifest_is_adopted_as_soon_as_its_author_writes_it() {
-    let mut story = begun(1, |spec| spec.existing_manifest = ExistingManifest::Require);
+    let mut story = begun(1, |spec| spec.existing_manifest = Some(ExistingManifest::Require));
     story.0.history.is_rough = true;
     assert_eq!(story.wait(100).problem(0), Some(Reason::AwaitingManifest));
     story.0.machines[0].change_disk(|disk| disk.edit(MANIFEST, Some(FOREIGN)));

@@ -50,7 +50,7 @@ fn an_update_lands_though_the_manifest_or_the_whole_disk_was_lost_after_the_clai
 
 #[test]
 fn a_set_that_adopts_may_not_write_over_a_foreign_file_that_it_has_not_seen() {
-    let mut story = settled(|spec| spec.existing_manifest = ExistingManifest::Adopt);
+    let mut story = settled(|spec| spec.existing_manifest = Some(ExistingManifest::Adopt));
     assert!(story.then(Publish(1)).permit_of_the_next(Task::Replace).theirs.is_none());
 }
 
@@ -121,7 +121,7 @@ fn a_fresh_read_precedes_any_number_of_restarts_and_no_verdict_that_took_no_time
         let mut story = settled(|spec| spec.strategy.max_unavailable = Amount::Count(at_once));
         assert!(needs_a_fresh_read(story.then(Request("restart", None))));
     }
-    let mut story = begun(1, |spec| spec.min_ready_seconds = 0);
+    let mut story = begun(1, |spec| spec.min_ready_seconds = Some(0));
     story.until(|world| world.machines[0].mirror.as_ref().is_some_and(|mirror| mirror.ready));
     assert!(!needs_a_fresh_read(&story));
 }

@@ -27,6 +27,7 @@ impl World {
             stored: &stored,
             peers: &self.peers,
             sets: &[],
+            landscape: &Default::default(),
             cluster,
             denied: &BTreeMap::new(),
             refused_writes: Vec::new(),

@@ -22,7 +22,7 @@ fn a_node_that_is_back_from_a_long_outage_gets_the_usual_time_to_start_its_pod()
 
 #[test]
 fn a_set_that_begins_paused_misses_no_pod_but_reports_one_that_it_finds_down() {
-    let mut story = begun(2, |spec| (spec.paused, spec.existing_manifest) = (true, ExistingManifest::Adopt));
+    let mut story = begun(2, |spec| (spec.paused, spec.existing_manifest) = (true, Some(ExistingManifest::Adopt)));
     story.0.machines[1].change_disk(|disk| disk.edit(MANIFEST, Some(FOREIGN)));
     story.wait(10).then(Sicken(1, true)).wait(200);
     assert_eq!([story.problem(0), story.problem(1)], [None, Some(Reason::PodNotReady)]);

@@ -53,7 +53,7 @@ fn run(world: &mut World, cluster: &mut Cluster, pod: impl Fn(&str) -> Mirror) -
 #[test]
 fn five_thousand_nodes_fit_when_installed_and_when_as_many_fail_as_can() {
     let mut world = World::new(0, |spec| {
-        (spec.min_ready_seconds, spec.strategy.max_unavailable) = (0, Amount::Percent("100%".into()));
+        (spec.min_ready_seconds, spec.strategy.max_unavailable) = (Some(0), Amount::Percent("100%".into()));
         spec.strategy.on_failure = OnFailure::Halt;
     });
     world.give_it_a_live_volume();
@@ -77,7 +77,7 @@ fn five_thousand_nodes_fit_when_installed_and_when_as_many_fail_as_can() {
 #[test]
 fn five_thousand_nodes_fit_on_probation_and_when_they_all_fail_it() {
     let mut world = World::new(0, |spec| {
-        (spec.min_ready_seconds, spec.strategy.max_unavailable) = (0, Amount::Percent("100%".into()));
+        (spec.min_ready_seconds, spec.strategy.max_unavailable) = (Some(0), Amount::Percent("100%".into()));
     });
     world.give_it_a_live_volume();
     let mut cluster = fleet(5000);
@@ -102,7 +102,7 @@ fn five_thousand_nodes_fit_on_probation_and_when_they_all_fail_it() {
 fn the_time_of_a_plan() {
     for size in [10, 100, 1000, 5000] {
         let mut world = World::new(0, |spec| spec.strategy.max_unavailable = Amount::Percent("10%".into()));
-        world.change_set(|set| set.spec.min_ready_seconds = 0);
+        world.change_set(|set| set.spec.min_ready_seconds = Some(0));
         let mut cluster = fleet(size);
         run(&mut world, &mut cluster, |_| Mirror { ready: true, images: vec!["web:1".into()], ..Mirror::default() });
         world.inject(Publish(1)).unwrap();
@@ -138,7 +138,7 @@ fn twenty_nodes_say_what_is_wrong_with_them() {
 
 #[test]
 fn a_hundred_nodes_pull_at_a_time() {
-    let (mut world, mut cluster) = (World::new(0, |spec| spec.min_ready_seconds = 0), fleet(120));
+    let (mut world, mut cluster) = (World::new(0, |spec| spec.min_ready_seconds = Some(0)), fleet(120));
     run(&mut world, &mut cluster, |_| Mirror { ready: true, ..Mirror::default() });
     world.inject(Publish(NEW_IMAGE)).unwrap();
     let nodes = world.plan(&cluster).status.nodes;

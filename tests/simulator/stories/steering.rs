@@ -27,7 +27,8 @@ fn later_edits_go_to_the_same_canary() {
 #[test]
 fn a_canary_limits_an_adoption_but_not_an_install_on_empty_nodes() {
     let mut story = begun(4, |spec| {
-        (spec.strategy.max_updated_nodes, spec.existing_manifest) = (Some(Amount::Count(1)), ExistingManifest::Adopt)
+        (spec.strategy.max_updated_nodes, spec.existing_manifest) =
+            (Some(Amount::Count(1)), Some(ExistingManifest::Adopt))
     });
     let mut empty = Story(story.0.clone());
     assert_eq!(empty.wait(200).serving(), [Some(0); 4]);

@@ -14,6 +14,10 @@ fn runs(role: &'static str) -> impl Fn(&World) -> bool {
     move |world| world.workers.values().any(|(_, job)| job.role() == Some(role))
 }
 
+fn is_on_trial(world: &World) -> bool {
+    world.status().nodes[0].state.trial().is_some_and(|trial| trial.steady.is_some())
+}
+
 #[test]
 fn a_change_that_fails_beforehand_is_tried_again_later_and_never_stops_a_pod() {
     for (configure, reason) in [
@@ -84,6 +88,19 @@ fn under_halt_a_pod_that_is_ready_does_not_outlast_its_failed_check() {
 }
 
 #[test]
+fn ready_pods_that_have_all_failed_their_check_get_the_fix_one_at_a_time() {
+    let mut story = begun(3, with_checks);
+    story.then(Publish(STOPS_SERVING)).until(degraded).wait(1);
+    assert_eq!(
+        (story.condition(Degraded), story.serving()),
+        ((true, Reason::CheckFailed), vec![Some(STOPS_SERVING); 3])
+    );
+    story.then(Publish(1)).until(|world| world.machines[0].record.starts == 2).wait(2);
+    assert_eq!(story.serving(), [Some(1), Some(STOPS_SERVING), Some(STOPS_SERVING)]);
+    story.ends_well();
+}
+
+#[test]
 fn an_overtaken_revision_is_still_checked_before_it_becomes_the_way_back() {
     let mut story = settled(with_checks);
     story.then(Publish(STOPS_SERVING)).wait(5).then(Publish(FLAPPING)).wait(100);
@@ -106,6 +123,31 @@ fn a_second_pod_stays_until_the_rollback_has_passed_its_trial() {
     story.then(Publish(REFUSED)).until(degraded).until(|world| world.machines[0].serves());
     assert!(runs("surge")(&story.0));
     assert!(!runs("surge")(&story.wait(60).0) && story.count("NodeRolledBack") == 1);
+}
+
+#[test]
+fn a_change_that_overtakes_a_surge_has_its_own_before_it_stops_a_pod() {
+    let mut story = settled(with_a_surge);
+    story.then(Publish(1)).until(is_on_trial).then(Publish(FLAPPING)).wait(100);
+    assert_eq!(story.condition(Degraded), (true, Reason::RehearsalFailed));
+    assert_eq!((story.starts(), story.serving()), (vec![2, 1, 1], vec![Some(1), Some(0), Some(0)]));
+}
+
+#[test]
+fn a_change_that_is_taken_back_is_complete_only_when_the_earlier_pod_has_passed_its_trial() {
+    let mut story = settled(|_| ());
+    story.then(Publish(1)).until(is_on_trial).then(Publish(0)).wait(2);
+    assert_eq!((story.0.status().stable_revision, story.count("RolloutComplete")), (Some(1), 0));
+    assert_eq!((story.wait(100).0.status().stable_revision, story.count("RolloutComplete")), (Some(3), 1));
+}
+
+#[test]
+fn a_surge_is_taken_back_at_once_behind_its_own_second_pod() {
+    let mut story = settled(with_a_surge);
+    story.then(Publish(1)).until(is_on_trial).0.trace = Some(Vec::new());
+    story.then(Publish(0)).wait(2);
+    assert!(runs("surge")(&story.0) && story.serving() == [Some(0); 3]);
+    assert!(!story.ends_well().0.trace.iter().flatten().any(|line| line.contains("creates surge")));
 }
 
 #[test]
@@ -138,7 +180,7 @@ fn a_serving_pods_successor_may_crash_once_and_once_more_at_each_retry() {
 #[test]
 fn a_node_with_no_api_undoes_a_crashing_pod_soon_and_leaves_a_slow_one_alone() {
     for (revision, served) in [(FLAPPING, 0), (SLOW, SLOW)] {
-        let mut story = begun(1, |spec| spec.strategy.local_fallback = true);
+        let mut story = begun(1, |spec| spec.strategy.local_fallback = Some(true));
         story.wait(100).then(Publish(revision)).wait(1).then(Api(false));
         story.wait(if revision == SLOW { 210 } else { 60 });
         assert_eq!(story.serving(), [Some(served)]);
@@ -147,7 +189,7 @@ fn a_node_with_no_api_undoes_a_crashing_pod_soon_and_leaves_a_slow_one_alone() {
 
 #[test]
 fn a_fallback_is_reported_at_once_though_the_pod_on_trial_was_never_shown() {
-    let mut story = begun(1, |spec| spec.strategy.local_fallback = true);
+    let mut story = begun(1, |spec| spec.strategy.local_fallback = Some(true));
     story.wait(100).then(Publish(FLAPPING)).until(|world| world.status().nodes[0].state.trial().is_some());
     story.then(Api(false)).wait(60).then(Api(true)).wait(1);
     assert_eq!(story.condition(Degraded), (true, Reason::FellBack));

@@ -21,7 +21,7 @@ impl Story {
 #[test]
 fn an_overwrite_that_fails_in_any_way_gives_their_file_back() {
     for (revision, local_fallback) in [(NEVER_READY, false), (NEVER_READY, true), (STOPS_SERVING, false)] {
-        let mut story = upgraded_by_another_tool(|spec| spec.strategy.local_fallback = local_fallback);
+        let mut story = upgraded_by_another_tool(|spec| spec.strategy.local_fallback = Some(local_fallback));
         let theirs = story.entries();
         story.then(Publish(revision)).then(Request("overwrite", None)).wait(500);
         assert_eq!((story.entries(), story.0.is(Degraded)), (theirs.clone(), true));
@@ -49,7 +49,7 @@ fn an_overwrite_is_for_the_inputs_as_they_are_though_their_watch_lags() {
 #[test]
 fn a_link_is_present_wherever_it_leads_and_comes_back_as_a_link() {
     for policy in [ExistingManifest::Refuse, ExistingManifest::Adopt] {
-        let mut story = begun(3, |spec| spec.existing_manifest = policy);
+        let mut story = begun(3, |spec| spec.existing_manifest = Some(policy));
         story
             .then(LinkManifest(0, true))
             .then(LinkManifest(1, true))
@@ -70,7 +70,7 @@ fn links_that_lead_nowhere_are_named_and_their_removal_is_noticed() {
     for (policy, reason) in
         [(ExistingManifest::Refuse, Reason::ForeignManifest), (ExistingManifest::Adopt, Reason::MirrorPodMissing)]
     {
-        let mut story = begun(2, |spec| spec.existing_manifest = policy);
+        let mut story = begun(2, |spec| spec.existing_manifest = Some(policy));
         story.then(LinkManifest(0, false)).then(LinkManifest(1, false)).wait(400);
         assert!(story.condition(Degraded) == (true, reason) && story.message(Degraded).contains(MANIFEST));
         assert!(story.then(DeleteManifest(0)).then(DeleteManifest(1)).wait(80).0.is(Ready));
@@ -80,7 +80,7 @@ fn links_that_lead_nowhere_are_named_and_their_removal_is_noticed() {
 #[test]
 fn a_deletion_neither_waits_for_a_restored_pod_of_theirs_nor_advises_deleting_its_file() {
     let mut story = begun(1, |spec| {
-        (spec.existing_manifest, spec.removal_policy.when_deleted) = (ExistingManifest::Adopt, Removal::Remove);
+        (spec.existing_manifest, spec.removal_policy.when_deleted) = (Some(ExistingManifest::Adopt), Removal::Remove);
     });
     let theirs = story.then(RewriteAll).then(Publish(NEVER_READY)).entries();
     story.until(degraded).then(Sicken(0, true)).wait(20).then(DeleteSet);
@@ -93,7 +93,7 @@ fn a_deletion_neither_waits_for_a_restored_pod_of_theirs_nor_advises_deleting_it
 #[test]
 fn the_manifest_and_its_live_files_go_back_together_whenever_the_power_fails() {
     for local_fallback in [false, true] {
-        let mut before = begun(1, |spec| spec.strategy.local_fallback = local_fallback);
+        let mut before = begun(1, |spec| spec.strategy.local_fallback = Some(local_fallback));
         before.0.give_it_a_live_volume();
         before.wait(100).then(PublishPair(1)).then(Publish(NEVER_READY)).until_an_installer_runs();
         for (fuse, luck) in (0..140).step_by(3).flat_map(|fuse| [0, 0x5555].map(|luck| (fuse, luck))) {

@@ -1,12 +1,12 @@
 //! `import`: `samples` collects one pod from each node, `align` and `unify` find their template, and this makes the set.
 
 mod additions;
-mod align;
+pub(super) mod align;
 mod flags;
 mod place;
 mod samples;
 mod secrecy;
-mod unify;
+pub(super) mod unify;
 mod words;
 
 use super::{lint, render::pair};
@@ -22,11 +22,11 @@ use crate::{
     programs::{self, Program},
     revision::{Facts, Snapshot, containers},
 };
-use samples::Sample;
+pub(super) use samples::{Sample, mirror_among};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
-const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+pub(super) const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const MOST_LINES: usize = 20;
 
@@ -95,7 +95,7 @@ impl Import {
         if let Some(path) = self.path_on_the_nodes(name, &samples)? {
             spec["manifestPath"] = json!(path);
         }
-        let object = json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "StaticPodSet", "metadata": {"name": name}, "spec": spec});
+        let object = set_object(name, spec);
         let objects = Objects::of(Document::of(object.clone()));
         let findings = lint::findings(&objects);
         findings.iter().take(MOST_LINES).for_each(|finding| output::note(&about_the_pod(finding, first)));
@@ -117,16 +117,13 @@ impl Import {
                 "note: one pod cannot show what differs by node. Check the template for that node's name and address, and check nodeSelector.",
             );
         }
-        let commands: Vec<_> =
-            unified.nodes.iter().filter_map(|node| annotate(node, &options.connection.flags())).collect();
+        let commands = annotation_commands(&unified.nodes, &options.connection.flags());
         if !commands.is_empty() {
             output::note(&format!("The set needs these annotations on its nodes:\n{}", commands.join("\n")));
         }
         let format = options.output.unwrap_or(Format::Yaml);
-        if format == Format::Yaml && !commands.is_empty() {
-            output::plain(
-                &commands.iter().fold("# Run these first:\n".into(), |text, command| format!("{text}#   {command}\n")),
-            )?;
+        if format == Format::Yaml {
+            output::plain(&as_a_comment(&commands))?;
         }
         format.print(&object).map(|()| Ending::Fine)
     }
@@ -165,6 +162,10 @@ impl Import {
     }
 }
 
+pub(super) fn set_object(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "StaticPodSet", "metadata": {"name": name}, "spec": spec})
+}
+
 fn policies(name: &str, pod: &Value) -> Value {
     let program = Program::of_or_named(&pod["spec"], name);
     let is_of_the_control_plane =
@@ -198,6 +199,16 @@ fn cannot_express(fields: impl IntoIterator<Item = String>, why: &str) -> Ending
     output::note(&format!("error: one set cannot express this, so none was made:\n  {}", fields.join("\n  ")));
     output::note(&format!("Make copies of the manifests alike in these fields, and import those.{why}"));
     Ending::NotFine
+}
+
+pub(super) fn annotation_commands(nodes: &[Facts], flags: &str) -> Vec<String> {
+    nodes.iter().filter_map(|node| annotate(node, flags)).collect()
+}
+
+/// For the top of a set's file.
+pub(super) fn as_a_comment(commands: &[String]) -> String {
+    let lines: String = commands.iter().map(|command| format!("#   {command}\n")).collect();
+    if lines.is_empty() { lines } else { format!("# Run these first:\n{lines}") }
 }
 
 /// A command, and not a Node to apply: `kubectl delete -f` would delete that.

@@ -16,6 +16,7 @@ use kube::Api;
 use serde_json::{Value, json};
 use std::{collections::BTreeSet, path::Path};
 
+#[derive(Clone)]
 pub struct Sample {
     /// Its name is empty for a lone file.
     pub node: Facts,
@@ -28,6 +29,11 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// The Node's own annotations are left out, so that those which a template needs can be told apart.
+    pub fn of_a_mirror(pod: Value, node: &Facts) -> std::result::Result<Self, String> {
+        Ok(Self { node: Facts { annotations: Default::default(), ..node.clone() }, ..Self::new(pod, "")? })
+    }
+
     /// An error starts with its field's path.
     fn new(mut pod: Value, node: &str) -> std::result::Result<Self, String> {
         let is_a_mirror = pod["metadata"]["annotations"][names::MIRROR].is_string();
@@ -107,6 +113,14 @@ pub fn of_files(arguments: &[String]) -> Result<Vec<Sample>> {
     Ok(samples)
 }
 
+pub fn mirror_among<'a>(pods: &'a [Value], name: &str, node: &str) -> Option<&'a Value> {
+    let name = names::mirror_pod(name, node);
+    pods.iter().find(|pod| {
+        let is_a_mirror = pod["metadata"]["annotations"][names::MIRROR].is_string();
+        is_a_mirror && pod["metadata"]["name"] == name && pod["spec"]["nodeName"] == node
+    })
+}
+
 /// Also says whether they are on the whole control plane and nowhere else.
 pub async fn of_mirror_pods(name: &str, connection: &Connection) -> Result<(Vec<Sample>, bool)> {
     let (client, namespace) =
@@ -115,16 +129,12 @@ pub async fn of_mirror_pods(name: &str, connection: &Connection) -> Result<(Vec<
         ask(pods_in(&client, namespace).list(&Default::default())).await?.iter().map(|pod| json!(pod)).collect();
     let (mut samples, mut is_control_plane) = (Vec::new(), true);
     for node in ask(Api::<Node>::all(client).list(&Default::default())).await? {
-        let node = Facts { annotations: Default::default(), ..views::node(node).facts };
+        let node = views::node(node).facts;
         let mirror = names::mirror_pod(name, &node.name);
-        let pod = pods.iter().find(|pod| {
-            pod["metadata"]["name"] == mirror
-                && pod["spec"]["nodeName"] == node.name
-                && pod["metadata"]["annotations"][names::MIRROR].is_string()
-        });
+        let pod = mirror_among(&pods, name, &node.name);
         is_control_plane &= pod.is_some() == node.labels.contains_key(CONTROL_PLANE);
         if let Some(pod) = pod {
-            samples.push(Sample { node, ..Sample::new(pod.clone(), "").map_err(|why| format!("{mirror}: {why}"))? });
+            samples.push(Sample::of_a_mirror(pod.clone(), &node).map_err(|why| format!("{mirror}: {why}"))?);
         }
     }
     if samples.is_empty() {

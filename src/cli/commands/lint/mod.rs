@@ -3,14 +3,14 @@
 mod files;
 
 use crate::{
-    api::{OnFailure, StaticPodSet},
+    api::StaticPodSet,
     cli::{
         Options,
         ending::{Ending, Result},
         input::{Finding, Objects, Severity},
         output::{self, Line, Tone},
     },
-    programs::Program,
+    programs,
     revision::{self, CONTAINER_LISTS, DigestKey, Inputs, entries},
 };
 use serde_json::Value;
@@ -108,13 +108,7 @@ fn advice(set: &StaticPodSet) -> Vec<String> {
     if let Some(path) = set.spec.manifest_path.as_ref().filter(|path| Path::new(path).extension().is_none()) {
         advice.push(format!("spec.manifestPath: {path} looks like a folder, and must be the manifest's own file"));
     }
-    // Under Halt the choice against undoing has been made.
-    if Program::of_or_named(pod, set.name()).is_some_and(Program::is_on_the_api_path)
-        && !set.spec.strategy.local_fallback
-        && set.spec.strategy.on_failure != OnFailure::Halt
-    {
-        advice.push("spec.strategy.localFallback: is not set; if the node reaches the API through this pod, no rollback can get there after a bad change".into());
-    }
+    advice.extend(programs::caveats(&set.spec));
     advice
 }
 

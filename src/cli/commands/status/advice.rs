@@ -7,7 +7,7 @@ use crate::{
         Change, ConditionType, Installer, Job, NodeState, NodeStatus, OnFailure, Problem, Reason, Run, StaticPodSet,
         Status, Step, Time, Trial, Tryout, Wait, seconds,
     },
-    conditions,
+    conditions, programs,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -106,6 +106,7 @@ impl Reading<'_> {
                 Advice::new(&cause.message, []).once(NODE_AT_FAULT, Remedy::Retry(None)).with_output(has_output)
             }),
             status.waits_for_its_group().map(|wait| Advice::new(conditions::group_wait(wait), [])),
+            status.waits_for_an_upgrade().map(|set| Advice::new(conditions::upgrade_wait(set), [])),
             spec.paused.then(|| self.going_on("The set is paused", Remedy::Resume)),
             is_held_by(Reason::Canary).then(|| self.of_canary()),
             ready
@@ -154,6 +155,9 @@ impl Reading<'_> {
             (Some(problem), _) => [failure, Some(self.of_problem(node, problem))],
             (None, _) if let Some(run) = node.tryout() => [failure, Some(self.of_tryout(run))],
             (None, Some(change)) if state.is_work() => [failure, Some(self.of_change(change, state))],
+            _ if node.question().is_some() => {
+                [failure, Some(Advice::new("asking etcd whether it can spare this member", self.undo(None)))]
+            }
             _ if state == NodeState::Pulling => [
                 failure,
                 Some(Advice::new("checking that it can get the images, while the old pod runs on", self.undo(None))),
@@ -177,7 +181,8 @@ impl Reading<'_> {
     fn of_change(&self, change: &Change, state: NodeState) -> Advice {
         let going_back = state == NodeState::RollingBack;
         let undo = self.undo(None).filter(|_| !going_back && !change.is_live());
-        let (patience, proof) = (seconds(self.set.spec.node_timeout_seconds), self.set.spec.min_ready_seconds);
+        let (patience, proof) =
+            (seconds(self.set.spec.node_timeout_seconds), programs::settings(&self.set.spec).min_ready_seconds);
         match &change.step {
             Step::Install(Installer { job: Job { launched: Some(launched), .. }, .. }) => {
                 Advice::new("waiting for its installer", undo).until(*launched + patience, "a new one is made")
@@ -216,6 +221,8 @@ impl Reading<'_> {
             Reason::MirrorPodMissing if node.overwrite && self.set.spec.strategy.max_updated_nodes.is_some() => {
                 Advice::new(what, []).once("Once the revision may go to every node", Remedy::Promote)
             }
+            // A skip would hide from the guard what it objects to.
+            reason if reason.is_of_a_guard() => return Advice::new(what, []),
             Reason::ImagePullFailed => Advice::new(what, self.undo(None)).once(MENDED, retry),
             Reason::InstallerDenied
             | Reason::InstallerFailed

@@ -58,17 +58,35 @@ impl Status {
     pub async fn run(self, remote: &Remote, format: Option<Format>) -> Result {
         let Some(name) = &self.set else { return list(remote, format).await };
         let mut screen = Screen::new(format, self.watch);
-        timeout(self.timeout, follow(remote, name, self.watch, &mut screen)).await.unwrap_or_else(|_| {
+        timeout(self.timeout, follow(remote, name, self.watch, &mut screen, |_| ())).await.unwrap_or_else(|_| {
             output::note(&format!("the rollout of {name} has not ended within --timeout; it goes on"));
             Ok(Ending::Unfinished)
         })
     }
 }
 
-async fn follow(remote: &Remote, name: &str, watch: bool, screen: &mut Screen) -> Result {
+/// As `status` does, for a command that has begun the rollouts of several sets. `undo` takes them all back.
+pub(super) async fn follow_to_the_end(
+    remote: &Remote,
+    name: &str,
+    undo: Option<&str>,
+    format: Option<Format>,
+) -> Result {
+    let of_one_set = Remedy::Undo.command(name, &remote.flags);
+    let amend = |view: &mut View| {
+        for wait in &mut view.waits {
+            let offered = wait.commands.extract_if(.., |command| *command == of_one_set).count();
+            wait.commands.extend(undo.filter(|_| offered > 0).map(String::from));
+        }
+    };
+    follow(remote, name, true, &mut Screen::new(format, true), amend).await
+}
+
+async fn follow(remote: &Remote, name: &str, watch: bool, screen: &mut Screen, amend: impl Fn(&mut View)) -> Result {
     let (mut set, began) = (remote.set(name).await?, Instant::now());
     loop {
         let mut view = View::of(&set, &remote.flags);
+        amend(&mut view);
         let may_have_missed = set.known().refusal.is_none() || (watch && began.elapsed() < TIME_TO_SEE_A_FIX);
         if view.state != State::Underway && may_have_missed {
             view.await_inputs(unseen_inputs(remote, &set).await);

@@ -2,7 +2,7 @@
 
 use super::view::{Afterwards, Row, State, View, Wait};
 use crate::{
-    api::{NodeState, Time},
+    api::{NodeState, Settings, Time},
     cli::{
         ending::Result,
         output::{self, Canvas, Format, Line, Tone},
@@ -109,6 +109,16 @@ fn wait(wait: &Wait, now: Option<Time>) -> Vec<Line> {
     lines
 }
 
+/// Only for a program that has defaults of its own, which its spec does not show.
+fn in_force(settings: &Settings) -> Option<String> {
+    let Settings { min_ready_seconds, existing_manifest, local_fallback, .. } = settings;
+    let (program, group) = (settings.program?, settings.group.as_deref().unwrap_or("none"));
+    let snapshots = settings.snapshots_kept.map(|keep| format!(", snapshots.keep {keep}")).unwrap_or_default();
+    Some(format!(
+        "In force for this {program:?}: minReadySeconds {min_ready_seconds}, existingManifest {existing_manifest:?}, group {group}, localFallback {local_fallback}{snapshots}."
+    ))
+}
+
 fn remarks(view: &View, now: Option<Time>) -> Vec<Vec<Line>> {
     let (of_nodes, of_set): (Vec<_>, Vec<_>) = view.waits.iter().partition(|wait| wait.node.is_some());
     let waits = of_nodes.into_iter().take(MOST_WAITS).chain(of_set).map(|each| wait(each, now));
@@ -116,6 +126,7 @@ fn remarks(view: &View, now: Option<Time>) -> Vec<Vec<Line>> {
     let probation = probation.map(|end| format!("The revision is on probation until {} UTC.", end.clock()));
     waits
         .chain(probation.map(|text| output::paragraph(Tone::Plain, &text)))
+        .chain(view.settings.iter().filter_map(in_force).map(|text| output::paragraph(Tone::Plain, &text)))
         .chain(view.warnings.iter().map(|warning| output::paragraph(Tone::Wary, &format!("Warning: {warning}"))))
         .collect()
 }

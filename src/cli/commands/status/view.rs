@@ -4,7 +4,7 @@ use super::{
     advice::{Advice, advice},
     remedy::Remedy,
 };
-use crate::api::{ConditionType, NodeState, NodeStatus, Reason, StaticPodSet, Time, names};
+use crate::api::{ConditionType, NodeState, NodeStatus, Reason, Settings, StaticPodSet, Time, names};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -29,6 +29,8 @@ pub struct View {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probation_ends: Option<Time>,
     pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Settings>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -111,7 +113,7 @@ impl View {
             State::Ready
         } else if status.is(ConditionType::Degraded) || reason == Reason::NoNodesSelected {
             State::Degraded
-        } else if set.spec.paused || matches!(reason, Reason::Canary | Reason::NodesSkipped) {
+        } else if set.spec.paused || reason.is_of_a_guard() || matches!(reason, Reason::Canary | Reason::NodesSkipped) {
             State::Held
         } else {
             State::Underway
@@ -129,6 +131,7 @@ impl View {
             waits,
             probation_ends: status.nodes.iter().filter_map(|node| node.state.probation()).max().map(Time::from),
             warnings: status.warnings.clone(),
+            settings: status.settings.clone(),
         }
     }
 
