@@ -2,7 +2,11 @@
 
 use crate::{
     api::{Sharer, Time, seconds},
-    rollout::{Mirror, members::Member, scene::Scene},
+    rollout::{
+        Mirror,
+        members::{Member, Role},
+        scene::Scene,
+    },
 };
 use std::time::Duration;
 
@@ -26,7 +30,8 @@ struct Witness<'a> {
     revision: Option<u32>,
 }
 
-/// The set's pods that nothing is being done to, and that have not failed.
+/// The set's pods that nothing is being done to, and that have not failed. A skipped one is left out, as its
+/// failure would not be recorded.
 pub(super) struct Witnesses<'a> {
     pods: Vec<Witness<'a>>,
     /// The latest revision has failed on probation before.
@@ -37,7 +42,8 @@ impl<'a> Witnesses<'a> {
     pub fn among(members: &[Member<'a>]) -> Self {
         let witness = |member: &Member<'a>| {
             let (record, pod) = (&member.record, member.resting_pod()?);
-            record.failure.is_none().then_some(Witness { pod, revision: record.current_revision })
+            (record.failure.is_none() && member.role != Role::Skipped)
+                .then_some(Witness { pod, revision: record.current_revision })
         };
         Self {
             pods: members.iter().step_by(members.len() / MOST_WITNESSES + 1).filter_map(witness).collect(),

@@ -84,6 +84,16 @@ fn a_fault_that_the_older_pods_share_is_not_held_against_the_canary() {
 }
 
 #[test]
+fn a_skipped_pod_that_keeps_crashing_does_not_keep_a_failing_node_from_going_back() {
+    for delay in (0..80).step_by(10) {
+        let mut story = begun(2, |_| {});
+        story.wait(100).then(Publish(CRASHES_LATER)).wait(15).then(Skip(0)).then(Publish(1)).wait(60 + delay);
+        story.then(Publish(STOPS_SERVING)).wait(100);
+        assert_eq!(story.serving()[1], Some(1), "after {delay} s\n{}", account(&story.0));
+    }
+}
+
+#[test]
 fn after_probation_nothing_goes_back_and_a_pod_that_keeps_crashing_degrades_the_set() {
     let mut story = updated(|_| {});
     story.wait(600).then(Sicken(0, true)).wait(1000);
