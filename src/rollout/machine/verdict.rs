@@ -20,8 +20,6 @@ impl Machine<'_, '_> {
         let record = &mut self.member.record;
         let Some(change) = record.state.change().cloned() else { return };
         let is_live = record.is_on_live_trial();
-        // What failed can be read about until something new has worked.
-        record.output.take_if(|_| change.from != change.to || change.stopped_a_serving_pod());
         let (digest, live) = change.to.clone().map(|to| (to.manifest, to.live)).unzip();
         (record.digest, record.live) = (digest, live.flatten());
         let (number, content) = (record.target_revision.take(), record.digest.as_ref().and_then(|it| it.digest()));
@@ -29,6 +27,8 @@ impl Machine<'_, '_> {
         record.current_revision = if content.is_some() { number } else { record.current_revision };
         record.overwrite &= content.is_none();
         record.failure.take_if(|failure| content == Some(&failure.digest) && !failure.late);
+        let failure_stands = record.failure.is_some();
+        record.output.take_if(|output| outdates(&change, output, failure_stands));
         let is_a_late_retry = record.failure.as_ref().is_some_and(|failure| content == Some(&failure.digest));
         let begins_probation = change.replaces_a_manifest() || (is_a_late_retry && change.probation.is_none());
         record.state = State::at_rest(if begins_probation { Some(until) } else { change.probation });
@@ -165,4 +165,12 @@ impl Machine<'_, '_> {
         let (digest, count) = (digest.into(), count.saturating_add(1));
         record.failure = Some(Failure { revision, digest, cause, count, retry_at, late });
     }
+}
+
+/// What failed can be read about until something new has worked in its place.
+fn outdates(change: &Change, output: &Output, failure_stands: bool) -> bool {
+    let [from, to] = [&change.from, &change.to].map(|side| side.as_ref().map(|it| &it.manifest));
+    // A change that the local fallback undid ends as a restart does, but leaves a saved log.
+    let is_a_restart = change.stopped_a_serving_pod() && !matches!(output, Output::Saved(_));
+    from != to || (!failure_stands && (change.from != change.to || is_a_restart))
 }

@@ -34,6 +34,7 @@ fn a_node_whose_api_server_gets_a_bad_flag_restores_it_with_no_api() {
     warn_of_the_outgoing_server(&api_server);
     within(60, "it is back", || is_ready(address(0, API_PORT)));
     api_server.reports_a_fallback(&["node-1", "container kube-apiserver was started", "undone.log"]);
+    eventually("the restored server has passed its trial", || !api_server.status()["nodes"][0]["state"].is_object());
     api_server.plugin("logs", "").says(0, &["unknown flag: --no-such-flag"]);
     assert_eq!(api_server.process_ids()[1..], before[1..]);
     assert!(client.lost_nothing() < Duration::from_secs(10));

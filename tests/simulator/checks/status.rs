@@ -41,6 +41,17 @@ pub fn after_status(world: &mut World, before: &StaticPodSet, is_well_informed: 
             record.digest
         );
     }
+    for machine in in_play(world) {
+        let Some((earlier, record)) = before.known().node(machine.name()).zip(status.node(machine.name())) else {
+            continue;
+        };
+        let nothing_new_has_worked = record.failure.is_some() && record.digest == earlier.digest;
+        require!(
+            !nothing_new_has_worked || earlier.output.is_none() || record.output.is_some(),
+            "the log of {}'s failure is forgotten while that stands",
+            record.name
+        );
+    }
     let listed =
         || world.machines.iter().filter(|machine| status.nodes.iter().any(|record| record.name == machine.name()));
     let active = listed().filter(|machine| looks_ready(machine)).count();

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    api::State,
+    api::{Output, State},
     simulator::machine::{FALLBACK, HOLD},
 };
 
@@ -47,6 +47,20 @@ fn a_node_that_is_cut_off_goes_back_by_itself_and_the_set_then_says_why() {
         story.wait(500);
         assert_eq!((story.starts()[0], story.count("NodeRolledBack"), story.count("FellBack")), (3, 1, 1));
         assert_eq!(story.wait(600).0.status().nodes[0].failure.as_ref().unwrap().count, 2);
+    }
+}
+
+#[test]
+fn the_log_of_what_a_fallback_undid_is_kept_until_something_new_has_worked() {
+    for is_overtaken in [false, true] {
+        let mut story = settled(with_fallback);
+        story.then(Publish(NEVER_READY)).wait(60).then(NoticeNodes).then(Api(false)).wait(PATIENCE);
+        if is_overtaken {
+            story.then(Publish(0));
+        }
+        let output = |story: &Story| story.0.status().nodes[0].output.as_deref().cloned();
+        assert!(matches!(output(story.then(Api(true)).wait(100)), Some(Output::Saved(Some(_)))), "{is_overtaken}");
+        assert_eq!(output(story.then(Publish(1)).wait(100)), None);
     }
 }
 
