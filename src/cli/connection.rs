@@ -18,7 +18,7 @@ pub struct Connection {
     /// The kubeconfig's context. kubectl's other connection flags work too
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
-    /// For --from-pods, and for objects in files that name none
+    /// The namespace of pods that are read, and of objects in files that name none
     #[arg(short, long, global = true, value_name = "NAME")]
     pub namespace: Option<String>,
     /// Where the operator keeps its revisions

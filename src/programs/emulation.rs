@@ -29,7 +29,11 @@ pub fn hindrance(release: Release, container: &Value, metrics: &str) -> Option<S
     } else if !flags::takes_more_flags(container, name) {
         Some(format!("a script starts {name}, so no flag can be added"))
     } else if let Some(gate) = gates_turned_on(container).into_iter().find(|gate| !is_past_alpha(gate)) {
-        Some(format!("{name} turns on {gate}, which is alpha or unknown, and emulation supports no alpha feature"))
+        let doubt =
+            if metrics.is_empty() { "; use a cluster whose /metrics you may read, to have that looked up" } else { "" };
+        Some(format!(
+            "{name} turns on {gate}, which is alpha or unknown, and emulation supports no alpha feature{doubt}"
+        ))
     } else {
         let api = turned_on(container, "runtime-config").find(|api| api.contains("alpha") || *api == "api/all")?;
         Some(format!("{name} turns on {api}, and emulation supports no alpha API"))

@@ -1,6 +1,7 @@
 //! `upgrade -f`, on files as people keep them.
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::Path;
 
 use super::*;
@@ -68,8 +69,10 @@ fn the_files_go_there_and_back_and_keep_their_comments_and_their_layout() {
         upgrade(folder, "1.35.1").says(0, "edited");
         assert_eq!(text_in(folder), after);
 
-        upgrade(folder, "1.36.0").says(1, "upgrade --finalize");
-        upgrade(folder, "--finalize").says(0, "kubeadm upgrade apply v1.35.1 --skip-phases=control-plane");
+        upgrade(folder, "1.36.0").says(1, "upgrade --finalize -f");
+        upgrade(folder, "--finalize").says(2, "add --yes");
+        assert_eq!(text_in(folder), after);
+        upgrade(folder, "--finalize --yes").says(0, "kubeadm upgrade apply v1.35.1 --skip-phases=control-plane");
         assert!(!text_in(folder).contains("emulated"));
         upgrade(folder, "--undo").says(1, "no way back");
         let files = NAMES.map(|name| folder.join(format!("{name}.yaml")).display().to_string());
@@ -106,6 +109,11 @@ fn with_no_way_back_it_asks_and_what_it_refuses_changes_no_file() {
         (&alpha, "--undo", 1, "no upgrade to undo"),
         (&alpha, "1.35", 2, "such as 1.34.3"),
         (&alpha, "1.35.0-a/b", 2, "such as 1.34.3"),
+        (&alpha, "1.35.00", 2, "such as 1.34.3"),
+        (&alpha, "01.35.0", 2, "such as 1.34.3"),
+        (&alpha, "1.35.0-", 2, "such as 1.34.3"),
+        (&changed(":v1.34.3", ":4.19.0"), "1.35.0", 2, "is no version of Kubernetes"),
+        (&folder_of([("chart", "kind: StaticPodSet\n{{- end }}".into())]), "1.35.0", 2, "as plain YAML"),
         (&folded, "1.35.0", 2, "cannot edit"),
         (&twice, "1.35.0", 2, "hold the containers of the set"),
         (&changed("1.34.3", "latest"), "1.35.0", 2, "name it in spec.version"),
@@ -132,6 +140,66 @@ fn the_way_back_outlasts_a_second_try_and_a_scheduler_that_went_ahead() {
 
     upgrade(folder.path(), "--undo").says(0, "edited");
 
-    let images = Vec::from_iter(text_in(folder.path()).lines().filter(|it| it.contains(" image: ")).map(String::from));
+    let images = images_in(folder.path());
     assert!(images.len() == 3 && images.iter().all(|it| it.ends_with(":v1.34.3")), "{images:?}");
+}
+
+fn images_in(folder: &Path) -> Vec<String> {
+    text_in(folder).lines().filter_map(|line| Some(line.trim().strip_prefix("image: ")?.into())).collect()
+}
+
+#[test]
+fn an_undo_tells_two_builds_of_a_version_apart_and_keeps_a_new_registry() {
+    for (tag, next) in [
+        ("v1.34.3-fips.2", "1.34.3-fips.3"),
+        ("v1.34.3-rc.1", "1.34.3"),
+        ("v1.34.3@sha256:12ab", "1.34.3"),
+        ("v1.34.3", "1.35.0"),
+    ] {
+        let folder = folder_of(NAMES.map(|name| (name, example(name).replace(":v1.34.3", &format!(":{tag}")))));
+        upgrade(folder.path(), next).says(0, "edited");
+        for path in NAMES.map(|name| folder.path().join(format!("{name}.yaml"))) {
+            let text = fs::read_to_string(&path).unwrap();
+            fs::write(path, text.replace("image: registry.k8s.io", "image: mirror.example:5000")).unwrap();
+        }
+
+        upgrade(folder.path(), "--undo").says(0, "edited");
+
+        assert_eq!(images_in(folder.path()), NAMES.map(|name| format!("mirror.example:5000/{name}:{tag}")));
+        upgrade(folder.path(), "--undo").says(0, "have that already");
+    }
+}
+
+#[test]
+fn a_tag_in_a_kustomizations_patch_is_refused() {
+    let patch = r#"[{op: replace, path: /spec/template/spec/containers/0/image, value: "registry.k8s.io/kube-scheduler:v1.34.3"}]"#;
+    for (name, entry) in
+        [("Kustomization", json!({"patch": patch})), ("kustomization.yml", json!({"path": "tag.yaml"}))]
+    {
+        let folder = folder_of(NAMES.map(|name| (name, example(name))).into_iter().chain([("tag", patch.into())]));
+        fs::write(folder.path().join(name), json!({"patches": [entry]}).to_string()).unwrap();
+        upgrade(folder.path(), "1.35.0").says(2, "sets the tag of registry.k8s.io/kube-scheduler");
+    }
+}
+
+#[test]
+fn a_scheduler_with_its_own_numbers_is_left_out_and_a_paused_set_is_named() {
+    let second = example(NAMES[2]).replace(":v1.34.3", ":v0.33.5").replacen("name: kube-scheduler", "name: second", 1);
+    let paused = |name| example(name).replacen("\nspec:\n", "\nspec:\n  paused: true\n", 1);
+    let folder = folder_of(NAMES.map(|name| (name, paused(name))).into_iter().chain([("second", second.clone())]));
+    upgrade(folder.path(), "1.35.0").says(0, "kube-apiserver will not change until you take spec.paused out");
+    assert_eq!(fs::read_to_string(folder.path().join("second.yaml")).unwrap(), second);
+}
+
+#[test]
+fn a_file_that_root_edits_keeps_its_owner() {
+    let folder = folder_of(NAMES.map(|name| (name, example(name))));
+    let path = folder.path().join("kube-scheduler.yaml");
+    let owner = || fs::metadata(&path).map(|it| (it.uid(), it.gid())).unwrap();
+    if owner().0 == 0 {
+        chown(&path, Some(1234), Some(2345)).unwrap();
+    }
+    let before = owner();
+    upgrade(folder.path(), "1.34.5").says(0, "edited");
+    assert_eq!(owner(), before);
 }

@@ -3,7 +3,7 @@
 mod files;
 mod yaml;
 
-pub use files::write_file;
+pub use files::write_files;
 pub use yaml::yaml;
 
 use super::ending::Result;

@@ -173,7 +173,7 @@ fn write(drafts: &[Draft], folder: &Path, remote: &Remote) -> Result<()> {
         }
     }
     fs::create_dir_all(folder).map_err(|error| format!("cannot create {}: {error}", folder.display()))?;
-    files.iter().try_for_each(|(path, text)| output::write_file(path, text))?;
+    output::write_files(&files)?;
     output::note(&format!(
         "The sets are in {}. Apply kube-apiserver first, and the others once it is Ready.",
         folder.display()

@@ -1,6 +1,6 @@
 //! What has to be so in the cluster before its sets are changed.
 
-use super::plan::{Component, Plan};
+use super::plan::{Component, Plan, Step};
 use crate::{
     api::{ConditionType, Program, StaticPodSet},
     cli::{commands::status::Remedy, ending::Result, remote::Remote},
@@ -12,6 +12,7 @@ use crate::{
     rollout,
 };
 use axum::http::Request;
+use serde_json::Value;
 use std::collections::BTreeSet;
 
 /// Why the components cannot emulate the version that they run.
@@ -22,6 +23,25 @@ pub(super) async fn hindrance(components: &[Component], remote: Option<&Remote>)
         None => String::new(),
     };
     components.iter().find_map(|it| emulation::hindrance(it.release, it.container(), &metrics))
+}
+
+/// What would keep an edit of the files from taking effect, and what the cluster cannot tell of them.
+pub(super) fn of_the_files(plan: &Plan, in_the_cluster: Option<&[StaticPodSet]>) -> Vec<String> {
+    let unchecked = "note: no cluster is configured, so its health, its skew and the images are not checked.";
+    let mut remarks = Vec::from_iter(in_the_cluster.is_none().then(|| unchecked.to_owned()));
+    for Step { set, before, .. } in plan.edits() {
+        if in_the_cluster.is_some_and(|sets| sets.iter().all(|it| it.name() != set)) {
+            remarks.push(format!(
+                "warning: the cluster has no set {set}, so its health and its image are not checked; check the context."
+            ));
+        }
+        for field in ["paused", "pinnedRevision"] {
+            if !matches!(before["spec"][field], Value::Null | Value::Bool(false)) {
+                remarks.push(format!("warning: {set} will not change until you take spec.{field} out of its file."));
+            }
+        }
+    }
+    remarks
 }
 
 /// An upgrade begins from a control plane that is well. Going back is for one that is not.

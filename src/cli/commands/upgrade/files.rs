@@ -42,7 +42,7 @@ fn candidates(path: &Path, depth: usize, found: &mut BTreeSet<PathBuf>) -> Resul
             || fs::read(&path).is_ok_and(|bytes| encoding_rs::UTF_8.decode(&bytes).0.contains("StaticPodSet"));
         if !is_hidden && path.is_dir() && !path.is_symlink() && depth < MOST_DEPTH {
             candidates(&path, depth + 1, found)?;
-        } else if !is_hidden && is_data && path.is_file() && (is_a_kustomization(&path) || names_our_kind()) {
+        } else if !is_hidden && path.is_file() && (is_a_kustomization(&path) || (is_data && names_our_kind())) {
             found.insert(path);
         }
     }
@@ -50,14 +50,23 @@ fn candidates(path: &Path, depth: usize, found: &mut BTreeSet<PathBuf>) -> Resul
 }
 
 fn is_a_kustomization(path: &Path) -> bool {
-    path.file_stem().is_some_and(|stem| stem == "kustomization")
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"].iter().any(|name| path.ends_with(name))
 }
 
+/// The images that it gives a tag or a digest, by `images` or in a patch.
 fn tagged_in(kustomization: &Path) -> Vec<String> {
     let settings: Value =
         fs::read(kustomization).ok().and_then(|it| serde_saphyr::from_slice(&it).ok()).unwrap_or_default();
     let tagged = entries(&settings["images"]).iter().filter(|it| !it["newTag"].is_null() || !it["digest"].is_null());
-    tagged.filter_map(|image| image["name"].as_str().map(String::from)).collect()
+    let mut images: Vec<_> = tagged.filter_map(|image| image["name"].as_str().map(String::from)).collect();
+    for patch in ["patches", "patchesJson6902", "patchesStrategicMerge"].iter().flat_map(|it| entries(&settings[it])) {
+        let file = patch["path"].as_str().map(|path| kustomization.with_file_name(path)).filter(|it| it.is_file());
+        let written = patch["patch"].as_str().or(patch.as_str()).map(String::from);
+        let text = written.or_else(|| fs::read_to_string(file?).ok()).unwrap_or_default();
+        let words = text.split(|c: char| c.is_whitespace() || "\"',{}[]".contains(c));
+        images.extend(words.filter(|word| split_image(word).0 != *word).map(|word| split_image(word).0.into()));
+    }
+    images
 }
 
 impl Files {
@@ -68,7 +77,11 @@ impl Files {
             if is_a_kustomization(&path) {
                 files.overridden.extend(tagged_in(&path).into_iter().map(|image| (image, path.clone())));
             } else {
-                input::read(&path)?.into_iter().try_for_each(|document| files.add(&path, document))?;
+                let documents = input::read(&path).map_err(|finding| {
+                    let (place, cause) = (finding.place(), finding.message);
+                    format!("{place}: {cause}; -f needs a folder that holds the sets as plain YAML, with no template")
+                })?;
+                documents.into_iter().try_for_each(|document| files.add(&path, document))?;
             }
         }
         Ok(files)

@@ -8,7 +8,7 @@ mod words;
 
 use super::{status, stop_for};
 use crate::{
-    api::{Program, StaticPodSet, names::UPGRADED_FROM},
+    api::{Program, StaticPodSet, Version, names::UPGRADED_FROM},
     cli::{
         Options,
         connection::quoted,
@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("goal").required(true)))]
 pub struct Upgrade {
-    /// The version of Kubernetes, such as 1.34.3
+    /// The version of Kubernetes, such as 1.34.3. A new minor version acts as the old one until --finalize
     #[arg(id = "to", group = "goal", value_name = "VERSION", value_parser = version)]
     version: Option<String>,
     /// Go back to the version before the last upgrade
@@ -48,7 +48,11 @@ pub struct Upgrade {
 /// It becomes an image's tag.
 fn version(text: &str) -> std::result::Result<String, String> {
     let is_a_tag = text.len() < 100 && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    let whole = Program::ApiServer.version_in(text).filter(|version| version.patch.is_some() && is_a_tag);
+    let is_plain = |version: &Version| {
+        let suffix = text.strip_prefix('v').unwrap_or(text).strip_prefix(&version.to_string());
+        suffix.is_some_and(|it| it.is_empty() || (it.starts_with(['-', '_']) && it.len() > 1))
+    };
+    let whole = Program::ApiServer.version_in(text).filter(|it| it.patch.is_some() && is_a_tag && is_plain(it));
     whole.map(|_| text.into()).ok_or("write a whole version of Kubernetes, such as 1.34.3".into())
 }
 
@@ -76,13 +80,17 @@ impl Upgrade {
             )?,
         };
         let goal = self.version.clone().map_or(if self.undo { Goal::Undo } else { Goal::Finalize }, Goal::Version);
-        let plan = match plan::plan(&components, &goal, checks::hindrance(&components, remote.as_ref()).await) {
+        let hindrance = checks::hindrance(&components, remote.as_ref()).await;
+        let plan = match plan::plan(&components, &goal, hindrance, &self.flags(options)) {
             Ok(plan) => plan,
             Err(why) => return Ok(stop_for(&[why])),
         };
         let amended = files.as_ref().map(|files| files.amended(&plan)).transpose()?;
         format.map_or_else(|| output::print(words::of_the_plan(&plan)), |format| format.print(&plan))?;
 
+        if files.is_some() {
+            checks::of_the_files(&plan, remote.as_ref().map(|_| &sets[..])).iter().for_each(|it| output::note(it));
+        }
         let obstacles = self.obstacles(&plan, &sets, remote.as_ref()).await?;
         match (amended, &remote) {
             _ if !obstacles.is_empty() => Ok(stop_for(&obstacles)),
@@ -95,11 +103,14 @@ impl Upgrade {
         }
     }
 
+    /// What a suggested command needs to work on the same files and the same cluster.
+    fn flags(&self, options: &Options) -> String {
+        let folder = self.filename.iter().map(|folder| format!(" -f {}", quoted(&folder.display().to_string())));
+        folder.collect::<String>() + &options.connection.flags()
+    }
+
     async fn obstacles(&self, plan: &Plan, sets: &[StaticPodSet], remote: Option<&Remote>) -> Result<Vec<String>> {
-        let Some(remote) = remote else {
-            output::note("note: no cluster is configured, so its health, its skew and the images are not checked.");
-            return Ok(Vec::new());
-        };
+        let Some(remote) = remote else { return Ok(Vec::new()) };
         let obstacles = [checks::of_health(plan, sets, remote), checks::of_skew(plan, sets, remote).await?].concat();
         // A node that is down must not keep the others from going back.
         if !obstacles.is_empty() || self.dry_run || plan.goes_back() {
@@ -109,21 +120,17 @@ impl Upgrade {
     }
 
     fn in_the_files(&self, plan: &Plan, amended: &[(&Path, String)], options: &Options) -> Result {
-        if plan.no_way_back.is_some() {
+        if plan.is_for_good() {
             self.consent.ask("Edit the files all the same?")?;
         }
-        for (path, text) in amended {
-            output::write_file(path, text)?;
-            output::note(&format!("edited {}", path.display()));
-        }
+        output::write_files(amended)?;
+        amended.iter().for_each(|(path, _)| output::note(&format!("edited {}", path.display())));
         output::note(if amended.is_empty() {
             "The files have that already."
         } else {
             "Apply them together. The operator keeps their order."
         });
-        let folder = self.filename.iter().map(|folder| format!(" -f {}", quoted(&folder.display().to_string())));
-        let flags = folder.collect::<String>() + &options.connection.flags();
-        show(words::of_what_is_left(plan, self.undo, &flags), options.output).map(|()| Ending::Fine)
+        show(words::of_what_is_left(plan, &self.flags(options)), options.output).map(|()| Ending::Fine)
     }
 
     async fn in_the_cluster(&self, plan: &Plan, remote: &Remote, format: Option<Format>) -> Result {
@@ -161,7 +168,7 @@ impl Upgrade {
         }
         let reached = plan.steps.first().map(|step| format!("The control plane runs {}.", step.to));
         let lines = output::paragraph(output::Tone::Good, &reached.unwrap_or_default());
-        show([lines, words::of_what_is_left(plan, self.undo, &remote.flags)].concat(), format).map(|()| Ending::Fine)
+        show([lines, words::of_what_is_left(plan, &remote.flags)].concat(), format).map(|()| Ending::Fine)
     }
 }
 

@@ -24,6 +24,8 @@ pub(super) struct Step {
     pub to: Release,
     pub image: String,
     #[serde(skip)]
+    pub is_a_new_image: bool,
+    #[serde(skip)]
     pub before: Value,
     #[serde(skip)]
     pub after: Value,
@@ -37,6 +39,8 @@ pub(super) struct Plan {
     /// Why the new minor version cannot be undone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub no_way_back: Option<String>,
+    #[serde(skip)]
+    pub is_an_undo: bool,
 }
 
 /// One set of a Kubernetes component, as it is written.
@@ -58,7 +62,12 @@ impl Plan {
     }
 
     pub fn goes_back(&self) -> bool {
-        self.edits().any(|step| step.to.version < step.from.version)
+        self.is_an_undo || self.edits().any(|step| step.to.version < step.from.version)
+    }
+
+    /// It lets a program store what the earlier version cannot read.
+    pub fn is_for_good(&self) -> bool {
+        self.edits().any(|step| step.to.acts_as() > step.from.acts_as())
     }
 }
 
@@ -71,13 +80,20 @@ impl Component {
             let index = release.program.container_in(pod).filter(|_| release.program.is_of_kubernetes())?;
             Some(Self { object: object.clone(), release, index })
         };
-        let mut components: Vec<_> = objects.iter().filter_map(of).collect();
+        let (apart, mut components): (Vec<_>, Vec<_>) =
+            objects.iter().filter_map(of).partition(Self::has_its_own_numbers);
         components.sort_by_key(|it| it.release.program);
         let Some(missing) =
             ORDER.into_iter().find(|program| components.iter().all(|it| it.release.program != *program))
         else {
             return Ok(components);
         };
+        if let Some(set) = apart.iter().find(|it| it.release.program == missing) {
+            let (name, image) = (set.name(), set.image());
+            return Err(format!(
+                "the tag of {image} is no version of Kubernetes, so the new one is unknown; change the image and spec.version of the set {name} yourself"
+            ));
+        }
         Err(match objects.iter().find(|it| Program::of(&it["spec"]["template"]["spec"]) == Some(missing)) {
             Some(set) => format!("the version of the set {} is unknown; name it in spec.version", name_of(set)),
             None => format!("no set runs {}; {next_step}", missing.name()),
@@ -96,17 +112,24 @@ impl Component {
         self.container()["image"].as_str().unwrap_or_default()
     }
 
+    /// Its tag counts a distribution's releases, as in `4.19.0`.
+    fn has_its_own_numbers(&self) -> bool {
+        let tag = split_image(self.image()).1;
+        tag.is_some_and(|tag| tag.parse::<Version>().is_ok() && self.release.program.version_in(tag).is_none())
+    }
+
     /// Its image, and after a space its `spec.version` if it has one.
     fn origin(&self) -> String {
         [self.image()].into_iter().chain(self.object["spec"]["version"].as_str()).collect::<Vec<_>>().join(" ")
     }
 
-    /// The same as its last upgrade found it, with the version that this tells.
-    fn earlier(&self) -> Option<(&str, Option<&str>, Version)> {
+    /// The same as its last upgrade found it, but in today's registry, with the version that this tells.
+    fn earlier(&self) -> Option<(String, Option<&str>, Version)> {
         let origin = self.object["metadata"]["annotations"][UPGRADED_FROM].as_str()?;
         let (image, declared) = origin.split_once(' ').map_or((origin, None), |(image, it)| (image, Some(it)));
         let mut texts = [split_image(image).1, declared].into_iter().flatten();
-        Some((image, declared, texts.find_map(|it| self.release.program.version_in(it))?))
+        let version = texts.find_map(|it| self.release.program.version_in(it))?;
+        Some((image.replacen(split_image(image).0, split_image(self.image()).0, 1), declared, version))
     }
 
     /// With the new tag, written as the old one is. A digest would pin the old image, so it goes.
@@ -131,7 +154,16 @@ impl Component {
         }
         declared.into_iter().for_each(|it| after["spec"]["version"] = json!(it));
         origin.into_iter().for_each(|it| after["metadata"]["annotations"][UPGRADED_FROM] = json!(it));
-        Step { set: self.name().into(), from: self.release, to, image, before: self.object.clone(), after }
+        let is_a_new_image = image != self.image();
+        Step {
+            set: self.name().into(),
+            from: self.release,
+            to,
+            image,
+            is_a_new_image,
+            before: self.object.clone(),
+            after,
+        }
     }
 
     /// What a distribution has added to the tag, as in `-fips.2`.
@@ -142,7 +174,7 @@ impl Component {
     }
 
     /// What it emulates once its binary is of this version.
-    fn emulation_at(&self, version: Version, can_emulate: bool) -> Result<Option<Minor>, String> {
+    fn emulation_at(&self, version: Version, can_emulate: bool, flags: &str) -> Result<Option<Minor>, String> {
         let (name, acts_as) = (self.name(), self.release.acts_as());
         match version.minor.ahead_of(acts_as) {
             0 => Ok(None),
@@ -152,7 +184,7 @@ impl Component {
                 self.release
             )),
             _ if self.release.emulates.is_some() => {
-                Err(format!("{name} still emulates {acts_as}; first run: kubectl staticpod upgrade --finalize"))
+                Err(format!("{name} still emulates {acts_as}; first run: kubectl staticpod upgrade --finalize{flags}"))
             }
             _ => Err(format!(
                 "{name} runs {}, and a control plane never skips a minor version; upgrade to {} first",
@@ -168,11 +200,17 @@ fn name_of(object: &Value) -> &str {
 }
 
 /// `hindrance` is why the components cannot emulate an older version. A plan that is half made gives the other half.
-pub(super) fn plan(components: &[Component], goal: &Goal, hindrance: Option<String>) -> Result<Plan, String> {
+/// `flags` end a command that a refusal suggests.
+pub(super) fn plan(
+    components: &[Component],
+    goal: &Goal,
+    hindrance: Option<String>,
+    flags: &str,
+) -> Result<Plan, String> {
     let (text, is_an_undo) = match goal {
         Goal::Finalize => {
             let end = |it: &Component| it.step(it.image().into(), None, Release { emulates: None, ..it.release }, None);
-            return Ok(Plan { steps: components.iter().map(end).collect(), no_way_back: None });
+            return Ok(Plan { steps: components.iter().map(end).collect(), no_way_back: None, is_an_undo: false });
         }
         Goal::Version(text) => (text.clone(), false),
         Goal::Undo => {
@@ -184,7 +222,11 @@ pub(super) fn plan(components: &[Component], goal: &Goal, hindrance: Option<Stri
     };
     let version: Version = text.parse()?;
     let has_it = |it: &Component| match is_an_undo {
-        true => it.release.version == version,
+        // Two builds of one version differ only in the tag's suffix, or in the digest.
+        true => match it.earlier().filter(|(.., earlier)| *earlier == version) {
+            Some((image, ..)) => it.image() == image && it.release.version == version,
+            None => it.release.version == version,
+        },
         false => it.image() == it.retagged(&text).0,
     };
     // The API servers' set is the first to be edited, so it holds what an interrupted run has decided.
@@ -192,14 +234,15 @@ pub(super) fn plan(components: &[Component], goal: &Goal, hindrance: Option<Stri
     let can_emulate = first.map_or(hindrance.is_none(), |it| it.release.emulates.is_some());
     let mut steps = Vec::<Step>::new();
     for component in components {
-        let to = Release { version, emulates: component.emulation_at(version, can_emulate)?, ..component.release };
+        let to =
+            Release { version, emulates: component.emulation_at(version, can_emulate, flags)?, ..component.release };
         steps.push(match component.earlier().filter(|(.., earlier)| is_an_undo && *earlier == version) {
             // Someone may have given it the new image ahead of the others.
             _ if has_it(component) => {
                 let emulates = component.release.emulates.or(steps.first().and_then(|first| first.to.emulates));
                 component.step(component.image().into(), None, Release { emulates, ..component.release }, None)
             }
-            Some((image, declared, _)) => component.step(image.into(), declared.map(String::from), to, None),
+            Some((image, declared, _)) => component.step(image, declared.map(String::from), to, None),
             None if !is_an_undo && let Some(suffix) = component.suffix().filter(|_| !text.contains(['-', '_'])) => {
                 let name = component.name();
                 return Err(format!(
@@ -215,11 +258,11 @@ pub(super) fn plan(components: &[Component], goal: &Goal, hindrance: Option<Stri
             }
         });
     }
-    let is_for_good = steps.iter().any(|step| step.to.acts_as() > step.from.acts_as());
-    let no_way_back = is_for_good
+    let mut plan = Plan { steps, no_way_back: None, is_an_undo };
+    plan.no_way_back = plan
+        .is_for_good()
         .then(|| hindrance.unwrap_or("the API servers' set asks for the new version in full already".into()));
-    let mut plan = Plan { steps, no_way_back };
-    if is_an_undo || plan.goes_back() {
+    if plan.goes_back() {
         plan.steps.reverse();
     }
     Ok(plan)

@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(300);
 pub(super) async fn failures(plan: &Plan, sets: &[StaticPodSet], remote: &Remote) -> Result<Vec<String>> {
     let mut wanted = BTreeMap::<&str, Images>::new();
     // One with a per-node value is left to the operator's own pull.
-    for step in plan.edits().filter(|step| step.from.version != step.to.version && !step.image.contains("$(")) {
+    for step in plan.edits().filter(|step| step.is_a_new_image && !step.image.contains("$(")) {
         for set in sets.iter().filter(|set| set.name() == step.set) {
             let nodes = set.known().nodes.iter().filter(|node| !set.spec.strategy.skip_nodes.contains(&node.name));
             nodes.for_each(|node| {

@@ -9,7 +9,6 @@ pub(super) fn of_the_plan(plan: &Plan) -> Vec<Line> {
         [step.set.clone(), from, step.to.to_string(), step.image.clone()].map(|cell| (Tone::Plain, cell))
     });
     let mut lines = output::table(["SET", "FROM", "TO", "IMAGE"], rows);
-    let ends_an_emulation = plan.edits().any(|step| step.to.acts_as() > step.from.acts_as());
     let remark = match (&plan.no_way_back, plan.edits().find_map(|step| step.to.emulates)) {
         (Some(why), _) => Some((Tone::Wary, format!("There will be no way back: {why}."))),
         (None, Some(old)) => Some((
@@ -19,7 +18,7 @@ pub(super) fn of_the_plan(plan: &Plan) -> Vec<Line> {
             ),
         )),
         (None, None) => {
-            ends_an_emulation.then(|| (Tone::Wary, "This ends the emulation. There is no way back from it.".into()))
+            plan.is_for_good().then(|| (Tone::Wary, "This ends the emulation. There is no way back from it.".into()))
         }
     };
     lines.extend(output::paragraph(Tone::Plain, "The sets go in this order, one node at a time."));
@@ -28,7 +27,7 @@ pub(super) fn of_the_plan(plan: &Plan) -> Vec<Line> {
 }
 
 /// `flags` end each of our own commands.
-pub(super) fn of_what_is_left(plan: &Plan, is_an_undo: bool, flags: &str) -> Vec<Line> {
+pub(super) fn of_what_is_left(plan: &Plan, flags: &str) -> Vec<Line> {
     let Some(to) = plan.steps.first().map(|step| step.to) else { return Vec::new() };
     let (version, mut lines) = (format!("v{}", to.version), Vec::new());
     let mut tell = |text: &str, commands: &[&str]| {
@@ -42,7 +41,7 @@ pub(super) fn of_what_is_left(plan: &Plan, is_an_undo: bool, flags: &str) -> Vec
         );
         tell("To go back:", &[&format!("kubectl staticpod upgrade --undo{flags}")]);
         tell("After --finalize, kubeadm's own configuration, the add-ons and the kubelets are left; it says how.", &[]);
-    } else if !is_an_undo {
+    } else if !plan.is_an_undo {
         tell(
             &format!(
                 "This is left for kubeadm {version}. On one control-plane node, for its own configuration and the add-ons:"
