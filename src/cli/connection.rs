@@ -5,7 +5,7 @@ use crate::{api::names, cluster::client};
 use k8s_openapi::jiff::SignedDuration;
 use kube::{
     Client, Config,
-    config::{AuthInfo, Cluster, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext},
+    config::{AuthInfo, Cluster, Context, Kubeconfig, KubeconfigError, NamedAuthInfo, NamedCluster, NamedContext},
 };
 use std::{env, path::PathBuf, time::Duration};
 
@@ -77,8 +77,13 @@ impl Connection {
         let mut merged = Kubeconfig::default();
         for path in self.kubeconfig.clone().map_or(paths, |path| vec![path]) {
             merged = Kubeconfig::read_from(&path).and_then(|next| merged.merge(next)).map_err(|error| {
+                let cause = match error {
+                    KubeconfigError::ReadConfig(cause, _) => cause.to_string(),
+                    other => other.to_string(),
+                };
                 // The lines after the first would quote the file, with its keys.
-                format!("{}: {}", path.display(), error.to_string().lines().next().unwrap_or_default())
+                let cause = cause.lines().next().unwrap_or_default();
+                format!("{}: {cause}; mend that kubeconfig, or name another with --kubeconfig", path.display())
             })?;
             merged.current_context.take_if(|name| name.is_empty());
         }

@@ -2,7 +2,7 @@
 
 use crate::api::names;
 use kube::{Client, Config, api::PostParams};
-use std::time::Duration;
+use std::{iter::successors, time::Duration};
 
 const DEADLINE: Duration = Duration::from_secs(8);
 
@@ -28,6 +28,11 @@ impl From<kube::Error> for Error {
             kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
             // The parser's words may quote the object, which may be a Secret.
             kube::Error::SerdeError(_) => Self::Unanswered("the API's answer cannot be parsed".into()),
+            // Its own words are the same for a refused connection, an unknown name and an expired certificate.
+            kube::Error::Service(error) => {
+                let causes = successors(error.source(), |&cause| cause.source());
+                Self::Unanswered(causes.last().map_or_else(|| error.to_string(), ToString::to_string))
+            }
             other => Self::Unanswered(other.to_string()),
         }
     }

@@ -48,6 +48,16 @@ fn with_no_cluster_the_next_step_is_named() {
 }
 
 #[test]
+fn a_cluster_that_cannot_be_reached_is_reported_with_the_cause() {
+    run(&["status", "--kubeconfig", "missing"], "").says(2, "missing: No such file");
+    // A port that is ours, and on which nothing listens.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let server = format!("http://{}", closed.local_addr().unwrap());
+    run(&["status", "--server", &server], "").says(2, "cannot reach the API: Connection refused");
+}
+
+#[test]
 fn the_operator_can_log_json() {
     let (silent, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
     let config = json!({"current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a"}}],
