@@ -101,12 +101,9 @@ pub(super) fn next_look(scene: &Scene, member: &Member) -> Option<Time> {
     let has_fallen_back =
         record.state.trial().is_some() && member.current_mirror().is_none() && restored > scene.status.last_attempt;
     let is_unsure = record.manifest == Manifest::Unknown || member.mirror_changed() || has_fallen_back;
-    // A node that has undone a change may show nothing of it.
-    let shows_a_ready_pod = member.current_mirror().is_some_and(|mirror| mirror.ready);
-    let fallback = record.state.change().and_then(|change| change.fallback()).filter(|_| !shows_a_ready_pod);
     let pause = |looks| seconds(jobs::doubled(1, looks, LONGEST_PAUSE_BETWEEN_LOOKS));
     let again = record.looks.map(|looks| looks.last + pause(looks.count));
-    [is_unsure.then_some(scene.now), fallback, again].into_iter().flatten().min()
+    [is_unsure.then_some(scene.now), member.may_have_fallen_back_at(), again].into_iter().flatten().min()
 }
 
 /// The latest revision, and then what the node keeps while it cannot have that.

@@ -187,6 +187,13 @@ impl<'a> Member<'a> {
         }
     }
 
+    /// From then on its local fallback may have undone the change. The kubelet may show nothing of that,
+    /// or the pod that the fallback stopped, as if it had crashed.
+    pub fn may_have_fallen_back_at(&self) -> Option<Time> {
+        let shows_a_ready_pod = self.current_mirror().is_some_and(|mirror| mirror.ready);
+        self.record.state.change()?.fallback().filter(|_| !shows_a_ready_pod)
+    }
+
     /// The pod of a node on which nothing is under way, and that holds no surprise.
     pub fn resting_pod(&self) -> Option<&'a Mirror> {
         let is_at_rest = self.node_is_ready() && self.record.state.change().is_none() && !self.mirror_changed();

@@ -59,7 +59,8 @@ impl Machine<'_, '_> {
         }
         // A pod that was Ready by the deadline may serve out its minReadySeconds.
         let is_in_time = steady.is_some_and(|steady| steady.since <= deadline);
-        if has_failed || is_in_time || is_replaced || !self.member.node_is_ready() {
+        let awaits_a_look = is_replaced || self.member.may_have_fallen_back_at().is_some_and(|at| at <= scene.now);
+        if has_failed || is_in_time || awaits_a_look || !self.member.node_is_ready() {
             return;
         }
         let refused = self.member.mirror.filter(|outgoing| change.stopped_a_serving_pod() && outgoing.refused);

@@ -51,6 +51,21 @@ fn a_node_that_is_cut_off_goes_back_by_itself_and_the_set_then_says_why() {
 }
 
 #[test]
+fn the_pod_that_a_fallback_stopped_is_not_taken_for_one_that_crashed() {
+    let mut story = settled(with_fallback);
+    story.then(Publish(NEVER_READY)).until(|world| world.machines[0].severed).0.machines[0].severed = false;
+    let mut stopped = story.wait(20).0.machines[0].mirror.clone().unwrap();
+    assert!(!stopped.ready && story.0.status().nodes[0].state.trial().is_some());
+    assert_eq!(story.then(Api(false)).wait(PATIENCE + 20).serving()[0], Some(0));
+
+    // A kubelet that started with no API shows it so: one end is the reboot's, and one the fallback's.
+    std::sync::Arc::make_mut(&mut stopped).crashes = 2;
+    (story.0.machines[0].mirror, story.0.machines[0].mirror_is_stale) = (Some(stopped), false);
+
+    assert_eq!(story.then(Api(true)).until(degraded).condition(Degraded), (true, Reason::FellBack));
+}
+
+#[test]
 fn the_log_of_what_a_fallback_undid_is_kept_until_something_new_has_worked() {
     for is_overtaken in [false, true] {
         let mut story = settled(with_fallback);
