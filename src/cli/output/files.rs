@@ -5,56 +5,43 @@ use std::{
     fs,
     io::{self, ErrorKind, Write},
     os::unix::fs::{MetadataExt, fchown},
-    path::{Path, PathBuf},
+    path::Path,
 };
+use tempfile::TempPath;
 
 /// A file's new text, beside it until every file has its own.
-struct Draft {
-    path: PathBuf,
-    of: PathBuf,
-}
-
-impl Draft {
-    fn write(path: &Path, text: &str, index: usize) -> io::Result<Self> {
-        let of = fs::canonicalize(path).unwrap_or(path.into());
-        let path = of.with_file_name(format!(".{}-{index}.draft", std::process::id()));
-        let (mut file, draft) = (fs::File::create_new(&path)?, Self { path, of });
-        if let Ok(old) = fs::metadata(&draft.of) {
-            for (owner, group) in [(None, Some(old.gid())), (Some(old.uid()), None)] {
-                match fchown(&file, owner, group) {
-                    // Only root may give a file away.
-                    Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
-                    other => other?,
-                }
+fn draft(of: &Path, text: &str) -> io::Result<TempPath> {
+    // A new file gets the usual mode, where `tempfile_in` would make it private.
+    let mut file = tempfile::Builder::new().make_in(of.parent().unwrap_or(of), |path| fs::File::create_new(path))?;
+    if let Ok(old) = fs::metadata(of) {
+        for (owner, group) in [(None, Some(old.gid())), (Some(old.uid()), None)] {
+            match fchown(&file, owner, group) {
+                // Only root may give a file away.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+                other => other?,
             }
-            file.set_permissions(old.permissions())?;
         }
-        file.write_all(text.as_bytes()).and_then(|()| file.sync_all())?;
-        Ok(draft)
+        file.as_file().set_permissions(old.permissions())?;
     }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        _ = fs::remove_file(&self.path);
-    }
+    file.as_file_mut().write_all(text.as_bytes()).and_then(|()| file.as_file().sync_all())?;
+    Ok(file.into_temp_path())
 }
 
 /// None is changed unless all can be written. A link stays a link, and a file keeps its mode and its owner.
 pub fn write_files(files: &[(impl AsRef<Path>, String)]) -> Result<()> {
     let mut drafts = Vec::new();
-    for (index, (path, text)) in files.iter().enumerate() {
+    for (path, text) in files {
         let path = path.as_ref();
-        drafts.push(Draft::write(path, text, index).map_err(|error| {
+        let real = fs::canonicalize(path).unwrap_or(path.into());
+        let draft = draft(&real, text).map_err(|error| {
             format!("cannot write {}: {error}; no file was changed, so mend that and run this again", path.display())
-        })?);
+        })?;
+        drafts.push((draft, real));
     }
-    for Draft { path, of } in &drafts {
-        fs::rename(path, of).map_err(|error| {
-            format!(
-                "cannot replace {}: {error}; mend that and run this again, for the files that are left",
-                of.display()
-            )
+    for (draft, real) in drafts {
+        draft.persist(&real).map_err(|failed| {
+            let (path, error) = (real.display(), failed.error);
+            format!("cannot replace {path}: {error}; mend that and run this again, for the files that are left")
         })?;
     }
     Ok(())

@@ -112,10 +112,14 @@ impl Component {
         self.container()["image"].as_str().unwrap_or_default()
     }
 
+    /// Its tag, if that reads as a version.
+    fn numbered_tag(&self) -> Option<&str> {
+        split_image(self.image()).1.filter(|tag| tag.parse::<Version>().is_ok())
+    }
+
     /// Its tag counts a distribution's releases, as in `4.19.0`.
     fn has_its_own_numbers(&self) -> bool {
-        let tag = split_image(self.image()).1;
-        tag.is_some_and(|tag| tag.parse::<Version>().is_ok() && self.release.program.version_in(tag).is_none())
+        self.numbered_tag().is_some_and(|tag| self.release.program.version_in(tag).is_none())
     }
 
     /// Its image, and after a space its `spec.version` if it has one.
@@ -134,14 +138,11 @@ impl Component {
 
     /// With the new tag, written as the old one is. A digest would pin the old image, so it goes.
     fn retagged(&self, version: &str) -> (String, Option<String>) {
-        let (bare, (repository, tag)) = (version.trim_start_matches('v'), split_image(self.image()));
+        let (bare, repository) = (version.trim_start_matches('v'), split_image(self.image()).0);
         let like = |old: &str| format!("{}{bare}", if old.starts_with('v') { "v" } else { "" });
         let declared =
             self.object["spec"]["version"].as_str().filter(|it| self.release.program.version_in(it).is_some());
-        (
-            format!("{repository}:{}", like(tag.filter(|it| it.parse::<Version>().is_ok()).unwrap_or("v"))),
-            declared.map(like),
-        )
+        (format!("{repository}:{}", like(self.numbered_tag().unwrap_or("v"))), declared.map(like))
     }
 
     fn step(&self, image: String, declared: Option<String>, to: Release, origin: Option<String>) -> Step {
@@ -168,7 +169,7 @@ impl Component {
 
     /// What a distribution has added to the tag, as in `-fips.2`.
     fn suffix(&self) -> Option<&str> {
-        let tag = split_image(self.image()).1.filter(|tag| tag.parse::<Version>().is_ok())?;
+        let tag = self.numbered_tag()?;
         Some(&tag[tag.find(['-', '_'])?..])
             .filter(|it| !["-alpha", "-beta", "-rc"].iter().any(|early| it.starts_with(early)))
     }
