@@ -22,13 +22,13 @@ use crate::{
         listing, views,
     },
 };
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::{
     Api,
     api::{DynamicObject, Patch, PostParams},
 };
 use serde_json::json;
-use sets::{Draft, Survey};
+use sets::{Draft, KUBEADM_CONFIG, Survey};
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -77,7 +77,11 @@ impl Takeover {
         // Files can be made before the operator is installed.
         let is_installed =
             self.apply || ask_unless(404, listing::sets(client).list(&Default::default())).await?.is_some();
+        let config_maps = Api::<ConfigMap>::namespaced(client.clone(), DEFAULT_NAMESPACE);
+        let kubeadms = ask_unless(404, config_maps.get(KUBEADM_CONFIG)).await?;
+        let kubeadms = kubeadms.and_then(|it| it.data?.remove("ClusterConfiguration"));
         Ok(Survey {
+            kubeadms: kubeadms.and_then(|text| serde_saphyr::from_str(&text).ok()).unwrap_or_default(),
             nodes: nodes.into_iter().map(views::node).collect(),
             pods: pods.iter().map(|pod| json!(pod)).collect(),
             sets: if is_installed { remote.sets().await? } else { Vec::new() },

@@ -2,7 +2,7 @@
 
 use super::{any_node, tidy};
 use crate::{
-    api::{Program, Spec, StaticPodSet},
+    api::{DEFAULT_NAMESPACE, Program, Spec, StaticPodSet},
     cli::{
         commands::{
             import::{CONTROL_PLANE, Sample, align, mirror_among, set_object, unify},
@@ -20,11 +20,15 @@ use std::collections::BTreeSet;
 /// The API servers go first, because from then on they outlast the restart of a member.
 const ORDER: [Program; 4] = [Program::ApiServer, Program::Etcd, Program::ControllerManager, Program::Scheduler];
 
+pub(super) const KUBEADM_CONFIG: &str = "kubeadm-config";
+
 pub(super) struct Survey {
     pub nodes: Vec<Node>,
     /// Those of kube-system.
     pub pods: Vec<Value>,
     pub sets: Vec<StaticPodSet>,
+    /// kubeadm's own ClusterConfiguration, or null.
+    pub kubeadms: Value,
 }
 
 pub(super) struct Draft {
@@ -66,11 +70,16 @@ pub(super) fn drafts(survey: &Survey, nothing_is_secret: bool) -> Result<Vec<Dra
     let (mut drafts, mut obstacles) = (Vec::new(), Vec::new());
     for program in ORDER {
         let name = program.name();
-        let is_external =
+        let shows_no_etcd =
             program == Program::Etcd && survey.nodes.iter().all(|it| survey.mirror(program, it).is_none());
         match survey.sets.iter().find(|set| set.name() == name) {
             Some(set) => drafts.push(existing(name, set)),
-            None if is_external => drafts
+            // A mirror pod may come late, or have been deleted.
+            None if shows_no_etcd && survey.kubeadms["etcd"]["local"].is_object() => obstacles.push(format!(
+                "etcd: no node shows its static pod, though {DEFAULT_NAMESPACE}/{KUBEADM_CONFIG} has etcd.local; \
+                 try again when one does, or write etcd.external there if it runs elsewhere"
+            )),
+            None if shows_no_etcd => drafts
                 .iter_mut()
                 .for_each(|it| it.notes.push("Its etcd is no static pod here, and is left alone.".into())),
             None => match draft(survey, program, nothing_is_secret) {

@@ -37,7 +37,12 @@ fn node(number: usize, network: &str) -> Node {
 
 fn cluster(size: usize, network: &str) -> Survey {
     let pods = ORDER.into_iter().flat_map(|program| (1..=size).map(move |number| kubeadms(program, number, network)));
-    Survey { nodes: (1..=size).map(|number| node(number, network)).collect(), pods: pods.collect(), sets: Vec::new() }
+    Survey {
+        nodes: (1..=size).map(|number| node(number, network)).collect(),
+        pods: pods.collect(),
+        sets: Vec::new(),
+        kubeadms: json!({"etcd": {"local": {}}}),
+    }
 }
 
 fn command(draft: &Draft) -> String {
@@ -87,6 +92,8 @@ fn a_lone_nodes_other_address_is_never_given_to_a_node_that_joins() {
 fn an_external_etcd_and_a_flag_that_is_set_are_left_alone() {
     let mut survey = cluster(3, "10.0.0.");
     survey.pods.retain(|pod| !pod["metadata"]["name"].as_str().unwrap().starts_with("etcd"));
+    assert!(obstacles(&survey).starts_with("etcd: no node shows its static pod"));
+    survey.kubeadms = json!({"etcd": {"external": {}}});
     survey
         .pods
         .iter_mut()
