@@ -16,20 +16,35 @@ pub struct Component {
     pub row: Watch,
 }
 
-/// The first process of this program on a node, a rehearsal aside.
-fn process_under(root: &Path, program: &str) -> Option<String> {
-    fs::read_dir(root.join("proc")).ok()?.flatten().find_map(|process| {
+struct Process {
+    id: String,
+    command: String,
+    /// Its mount namespace.
+    container: PathBuf,
+}
+
+/// The processes of this program on a node, a rehearsal aside.
+fn processes_under(root: &Path, program: &str) -> impl Iterator<Item = Process> {
+    fs::read_dir(root.join("proc")).into_iter().flatten().flatten().filter_map(move |process| {
         let command = fs::read_to_string(process.path().join("cmdline")).ok()?.replace('\0', " ");
         let is_a_rehearsal = ["rehearsal", "--endpoint-reconciler-type=none"].iter().any(|it| command.contains(it));
-        (command.starts_with(&format!("{program} ")) && !is_a_rehearsal)
-            .then(|| format!("{} {command}", process.file_name().display()))
+        if !command.starts_with(&format!("{program} ")) || is_a_rehearsal {
+            return None;
+        }
+        let container = fs::read_link(process.path().join("ns/mnt")).ok()?;
+        Some(Process { id: process.file_name().display().to_string(), command, container })
     })
 }
 
+fn roots() -> Vec<PathBuf> {
+    nodes().iter().map(|node| verb(&["root", node]).trim().into()).collect()
+}
+
 pub fn processes_of(program: &str, interval: f64) -> Witness {
-    let roots: Vec<PathBuf> = nodes().iter().map(|node| verb(&["root", node]).trim().into()).collect();
-    let program = program.to_owned();
-    Witness::asking(roots.len(), Duration::from_secs_f64(interval), move |node| process_under(&roots[node], &program))
+    let (roots, program) = (roots(), program.to_owned());
+    Witness::asking(roots.len(), Duration::from_secs_f64(interval), move |node| {
+        processes_under(&roots[node], &program).next().map(|it| format!("{} {}", it.id, it.command))
+    })
 }
 
 impl Component {
@@ -127,11 +142,15 @@ impl Component {
         self.settles();
     }
 
-    /// The ID of its process on each node.
+    /// The ID of its process on each node. A surge's second pod ends a little after its rollout, so this waits for that.
     pub fn process_ids(&self) -> Vec<String> {
-        let pages =
-            within(30, "it runs everywhere", || Some(self.processes.pages()).filter(|it| !it.contains(&"".into())));
-        pages.iter().map(|process| process.split(' ').next().unwrap().to_owned()).collect()
+        let alone = |root: &PathBuf| {
+            let mut processes = processes_under(root, &self.name);
+            let first = processes.next()?;
+            processes.all(|other| other.container == first.container).then_some(first.id)
+        };
+        let roots = roots();
+        within(300, "one pod of it runs on each node", || roots.iter().map(alone).collect::<Option<_>>())
     }
 
     pub fn manifest(&self, node: &str) -> PathBuf {

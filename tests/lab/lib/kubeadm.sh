@@ -104,6 +104,10 @@ verb_up_kubeadm() {
   boot_for_kubeadm node-1
   init_first_node
   for index in $(seq 2 "$count"); do verb_kubeadm_join "node-$index"; done
+  # kubeadm does not wait for the mirror pods.
+  for index in $(seq "$count"); do
+    within 120 kubectl -n kube-system get pods {etcd,kube-apiserver,kube-controller-manager,kube-scheduler}"-node-$index"
+  done
   finish
 }
 
