@@ -17,10 +17,11 @@ fn three_sets_take_over_a_control_plane_with_an_external_etcd() {
     within(120, "its mirror pod is gone", || sh("kubectl get -n kube-system pod etcd-node-1").err.contains("NotFound"));
     sh("kubectl staticpod takeover --apply --yes").says(1, &["no node shows its static pod", "etcd.external"]);
     assert!(api::list(api::SETS).is_empty());
-    let path = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
-    let mut settings: Value = serde_saphyr::from_str(text(&api::get(path)["data"]["ClusterConfiguration"])).unwrap();
-    settings["etcd"] = json!({"external": {"endpoints": ["https://127.0.0.1:2379"]}});
-    api::patch(path, json!({"data": {"ClusterConfiguration": settings.to_string()}}));
+    rewrite_kubeadms_settings(|settings| {
+        let mut settings: Value = serde_saphyr::from_str(settings).unwrap();
+        settings["etcd"] = json!({"external": {"endpoints": ["https://127.0.0.1:2379"]}});
+        settings.to_string()
+    });
     let client = client_of_every_server();
 
     sh("timeout 900 kubectl staticpod takeover --apply --yes").says(0, &["is left alone", "is taken over"]);

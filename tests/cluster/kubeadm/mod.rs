@@ -29,3 +29,9 @@ fn api_servers() -> impl Iterator<Item = SocketAddr> {
 fn client_of_every_server() -> Client {
     Client::writing_through(api_servers())
 }
+
+fn rewrite_kubeadms_settings(rewrite: impl FnOnce(&str) -> String) {
+    let path = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
+    let settings = rewrite(text(&api::get(path)["data"]["ClusterConfiguration"]));
+    api::patch(path, json!({"data": {"ClusterConfiguration": settings}}));
+}

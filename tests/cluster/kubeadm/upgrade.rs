@@ -105,9 +105,7 @@ fn install_the_add_ons(lab: &Lab) {
         "--config",
         &format!("{}/kubeadm/init.yaml", LAB_DIR.display()),
     ]);
-    let path = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
-    let settings = text(&api::get(path)["data"]["ClusterConfiguration"]).replace("disabled: true", "disabled: false");
-    api::patch(path, json!({"data": {"ClusterConfiguration": settings}}));
+    rewrite_kubeadms_settings(|settings| settings.replace("disabled: true", "disabled: false"));
 }
 
 fn kubeadm_does_the_rest(lab: &Lab, said: &str, sets: &[Component]) {

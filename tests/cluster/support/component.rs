@@ -144,6 +144,7 @@ impl Component {
 
     /// The ID of its process on each node. A surge's second pod ends a little after its rollout, so this waits for that.
     pub fn process_ids(&self) -> Vec<String> {
+        within(30, "it runs everywhere", || !self.processes.pages().contains(&"".into()));
         let alone = |root: &PathBuf| {
             let mut processes = processes_under(root, &self.name);
             let first = processes.next()?;
