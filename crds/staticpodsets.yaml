@@ -49,6 +49,18 @@ spec:
           spec:
             description: The static pod to run, the nodes to run it on, and how to change it safely.
             properties:
+              certificates:
+                default:
+                  renew: true
+                description: The certificates in the node's files that the pod uses.
+                properties:
+                  renew:
+                    default: true
+                    description: >-
+                      Renew each certificate whose CA's key is on the node, when a third of its life
+                      is left. If false, only a request does.
+                    type: boolean
+                type: object
               checks:
                 description: >-
                   Your own commands, which run on each node in this order, with the new pod's
@@ -403,6 +415,40 @@ spec:
                     - Wait
                     - Defer
                     type: string
+                  windows:
+                    description: >-
+                      When a node's change may start; by default always. A rollback, the mending of a
+                      pod that is down, and a renewal that cannot wait go at any time.
+                    items:
+                      properties:
+                        days:
+                          description: The days on which it opens, such as `Saturday` or `Sat`; by default every day.
+                          items:
+                            maxLength: 16
+                            type: string
+                          maxItems: 7
+                          type: array
+                        duration:
+                          description: >-
+                            How long it stays open, such as `4h` or `1h30m`; at most `168h`. It may run
+                            past midnight.
+                          maxLength: 32
+                          type: string
+                        start:
+                          description: The time of day at which it opens, such as `"22:30"`.
+                          maxLength: 16
+                          type: string
+                        timeZone:
+                          description: A name from the IANA database, such as `Europe/Berlin`; by default UTC.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                      required:
+                      - duration
+                      - start
+                      type: object
+                    maxItems: 32
+                    type: array
                 type: object
               template:
                 description: >-
@@ -520,6 +566,42 @@ spec:
             description: What each node has, is getting and has failed on.
             nullable: true
             properties:
+              certificates:
+                description: The certificates that the pods use, soonest end first; at most 64.
+                items:
+                  properties:
+                    authority:
+                      description: It is a CA's own.
+                      type: boolean
+                    expiring:
+                      description: It is near its end, and the operator is not about to renew it.
+                      type: boolean
+                    node:
+                      description: The node that has it. Absent for one in a Secret or a ConfigMap.
+                      nullable: true
+                      type: string
+                    notAfter:
+                      description: >-
+                        When it ends. If the pod still holds an older one than the file has, this is
+                        the older one's end.
+                      format: date-time
+                      type: string
+                    path:
+                      description: Its file on the node, or its Secret or ConfigMap and the key.
+                      type: string
+                    renewable:
+                      description: The operator can renew it.
+                      type: boolean
+                    renewal:
+                      description: Who renews it, and when or how.
+                      type: string
+                  required:
+                  - notAfter
+                  - path
+                  - renewable
+                  - renewal
+                  type: object
+                type: array
               conditions:
                 description: Available, Progressing, Degraded, Upgradeable, Ready, Reconciling and Stalled.
                 items:
@@ -769,7 +851,7 @@ spec:
                   required:
                   - accepted
                   type: object
-                description: The `restart`, `retry`, `overwrite` and `allow` requests last seen.
+                description: The `restart`, `retry`, `overwrite`, `renew` and `allow` requests last seen.
                 type: object
               revisions:
                 description: The stored revisions, oldest first.

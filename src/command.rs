@@ -60,6 +60,14 @@ enum Command {
         #[arg(long, env = node::ORDER_VARIABLE)]
         question: String,
     },
+    /// Renew this node's expired certificates with no API, and restart what holds the old ones. Run it as root.
+    Rescue(node::Rescue),
+    /// Examine or renew the certificates of a set's pod on this node.
+    #[command(hide = true)]
+    Certificates {
+        #[arg(long, env = node::ORDER_VARIABLE)]
+        order: String,
+    },
     /// Print the saved log of a set's pod that failed on this node.
     #[command(hide = true)]
     Print { set: String },
@@ -79,6 +87,8 @@ pub fn operator_main() -> ExitCode {
         Command::Prove { whose, needs, address } => node::prove(whose, &needs, address),
         Command::Steer { needs } => node::steer(&needs),
         Command::Ask { question } => node::ask(&question),
+        Command::Rescue(options) => node::rescue(&options),
+        Command::Certificates { order } => node::attend_to_certificates(&order),
         Command::Print { set } => node::print(&set).map_err(Into::into),
         Command::Guard => await_the_end(),
         Command::Crds { folder } => write_crds(&folder),

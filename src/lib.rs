@@ -12,6 +12,7 @@ mod programs;
 mod revision;
 mod rollout;
 mod tryout;
+mod x509;
 
 // These drive private code, so they are built into the unit tests.
 #[cfg(test)]

@@ -6,10 +6,12 @@ pub const OPERATOR: &str = "static-pod-operator";
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const COMPONENT: &str = "app.kubernetes.io/component";
-/// Three of the values of [`COMPONENT`], with which those pods' names begin.
+/// Five of the values of [`COMPONENT`], with which those pods' names begin.
 pub const INSTALLER: &str = "installer";
 pub const PULLER: &str = "puller";
 pub const INQUIRY: &str = "inquiry";
+pub const EXAMINER: &str = "examiner";
+pub const RENEWER: &str = "renewer";
 /// Our own containers in the pod of a rehearsal or a surge.
 pub const PREFLIGHT: &str = "staticpod-preflight";
 pub const PROVER: &str = "staticpod-prover";
@@ -35,7 +37,7 @@ pub const FINALIZER: &str = "staticpod.dev/remove-pods";
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
 pub const CONFIG_HASH: &str = "kubernetes.io/config.hash";
 
-pub const REQUESTS: [&str; 3] = ["restart", "retry", "overwrite"];
+pub const REQUESTS: [&str; 4] = ["restart", "retry", "overwrite", "renew"];
 /// The request that names a revision which may pass a guard.
 pub const ALLOW: &str = "allow";
 /// On a set: the image that its last `upgrade` replaced.
@@ -53,9 +55,11 @@ pub fn usual_manifest_path(set: &str) -> String {
     format!("{USUAL_FOLDER}/{set}.yaml")
 }
 
+pub const FOLDER: &str = "/var/lib/static-pod-operator/";
+
 /// The folder that holds a set's files on a node.
 pub fn home(set: &str) -> PathBuf {
-    Path::new("/var/lib/static-pod-operator").join(set)
+    Path::new(FOLDER).join(set)
 }
 
 /// The folder that holds one content's volumes, relative to [`home`].

@@ -13,6 +13,7 @@ pub enum NodeState {
     Checking,
     Installing,
     Verifying,
+    Renewing,
     Skipped,
     Waiting,
     Current,
@@ -21,8 +22,8 @@ pub enum NodeState {
 use NodeState::*;
 
 impl NodeState {
-    pub const ALL: [Self; 10] =
-        [Failed, Troubled, RollingBack, Pulling, Checking, Installing, Verifying, Skipped, Waiting, Current];
+    pub const ALL: [Self; 11] =
+        [Failed, Troubled, RollingBack, Pulling, Checking, Installing, Verifying, Renewing, Skipped, Waiting, Current];
 
     pub fn of(node: &NodeStatus, spec: &Spec, status: &Status) -> Self {
         let task = node.state.installer().map(|installer| installer.task);
@@ -37,10 +38,13 @@ impl NodeState {
             Some(_) if task == Some(Task::Inspect) => Checking,
             Some(Step::Install(_)) if task != Some(Task::Confirm) => Installing,
             Some(_) => Verifying,
+            None if node.renewal().is_some() => Renewing,
             None if node.puller().is_some() => Pulling,
             None if node.tryouts.is_some() || node.question().is_some() => Checking,
             None if node.failure.is_some() => Failed,
-            None if node.restart || node.overwrite || node.current_revision.is_none() => Waiting,
+            None if node.restart || node.overwrite || node.awaits_a_renewal() || node.current_revision.is_none() => {
+                Waiting
+            }
             None if node.current_revision == status.latest_revision => Current,
             None => Waiting,
         }
@@ -48,6 +52,6 @@ impl NodeState {
 
     /// It will end by itself.
     pub fn is_work(self) -> bool {
-        matches!(self, RollingBack | Pulling | Checking | Installing | Verifying)
+        matches!(self, RollingBack | Pulling | Checking | Installing | Verifying | Renewing)
     }
 }

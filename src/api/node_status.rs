@@ -1,8 +1,8 @@
 //! One node's record in status.
 
 use super::{
-    Blocker, Cause, Claim, Deployed, Inquiry, Job, Origin, Output, Problem, Release, Run, State, Surge, Time, Tryout,
-    Tryouts, names, status::is_default,
+    Blocker, Cause, Claim, Deployed, Inquiry, Job, NodeCertificates, Origin, Output, Problem, Release, Renewal, Run,
+    State, Surge, Time, Tryout, Tryouts, names, status::is_default,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,9 @@ pub struct NodeStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub inquiry: Option<Box<Inquiry>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub certificates: Option<Box<NodeCertificates>>,
     /// Its member led etcd when it was last asked, so it goes last.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(skip)]
@@ -228,12 +231,22 @@ impl NodeStatus {
         self.inquiry.as_ref()?.job.as_ref()
     }
 
+    pub fn renewal(&self) -> Option<&Renewal> {
+        self.certificates.as_ref()?.renewal.as_ref()
+    }
+
+    /// One is under way, or has been asked for.
+    pub fn awaits_a_renewal(&self) -> bool {
+        self.certificates.as_ref().is_some_and(|it| it.renewal.is_some() || it.asked.is_some())
+    }
+
     /// The work that pods of ours should be doing on this node, each with its pod's role.
     pub fn work(&self) -> impl Iterator<Item = (&'static str, &Job)> {
         let work = [
             self.state.installer().map(|installer| (names::INSTALLER, &installer.job)),
             self.puller().map(|job| (names::PULLER, job)),
             self.question().map(|job| (names::INQUIRY, job)),
+            self.certificates.as_ref().and_then(|it| it.work()),
             self.tryout().map(|run| (run.tryout.role(), &run.job)),
             self.surge.as_ref().map(|surge| (Tryout::Surge.role(), &surge.job)),
         ];

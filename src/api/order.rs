@@ -25,11 +25,13 @@ pub enum Task {
     Refresh,
     /// Restore what a failed update of the live volumes replaced.
     Revert,
+    /// Renew certificates. It passes the same gate, but its pod is no installer, and touches no manifest.
+    Renew,
 }
 
 impl Task {
     pub fn disrupts(self) -> bool {
-        self.stops_the_pod() || matches!(self, Self::Refresh | Self::Revert)
+        self.stops_the_pod() || matches!(self, Self::Refresh | Self::Revert | Self::Renew)
     }
 
     pub fn stops_the_pod(self) -> bool {

@@ -17,13 +17,15 @@ macro_rules! reasons {
 reasons! {
     AsExpected, RollingOut, NodesPending, TooFewAvailable, NoNodesSelected,
     // Why a rollout is held.
-    Paused, Halted, Canary, NodesSkipped, Invalid,
+    Paused, Halted, Canary, NodesSkipped, Invalid, OutsideWindow,
     // Why a guard holds it.
     VersionSkew, QuorumAtRisk, SnapshotFailed,
     // Why there is no new revision.
     InvalidSpec, InputMissing, TooLarge, PodRefused, RevisionNotFound, WriteRefused,
     // Why a change failed.
     RevisionFailed, ManifestNotPickedUp, FellBack, LiveUpdateFailed, CheckFailed, RehearsalFailed,
+    // Certificates.
+    CertificateExpiring, RenewalFailed,
     // Faults of one node, which may pass.
     ImagePullFailed, InstallerDenied, InstallerFailed, InstallerDisappearing, InstallerStuck,
     NodeNotReady, NodeCordoned, PodNotReady, MirrorPodMissing, NodeValueInvalid, DoesNotFit,

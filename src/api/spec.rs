@@ -1,6 +1,6 @@
 //! What a user writes. The doc comments here become `kubectl explain` and the field reference.
 
-use super::{Cause, Check, Place, Reason, Rehearsal, Snapshots, Status, names};
+use super::{Cause, CertificateSettings, Check, Place, Reason, Rehearsal, Snapshots, Status, Window, names};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{CustomResource, core::Selector};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -90,6 +90,9 @@ pub struct Spec {
     /// For etcd: before a new revision reaches a member, one member saves a snapshot on its node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshots: Option<Snapshots>,
+    /// The certificates in the node's files that the pod uses.
+    #[serde(default)]
+    pub certificates: CertificateSettings,
     /// Make `kubectl drain` respect `strategy.maxUnavailable`, with a guard pod on each node.
     #[serde(default)]
     pub drain_guard: bool,
@@ -127,6 +130,10 @@ pub struct Strategy {
     /// A second pod serves on the same port while the first is replaced. The program must share its port. Unless this is set, that is done for an API server with `--permit-port-sharing`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub surge: Option<bool>,
+    /// When a node's change may start; by default always. A rollback, the mending of a pod that is down, and a renewal that cannot wait go at any time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub windows: Vec<Window>,
 }
 
 impl Default for Strategy {
@@ -141,6 +148,7 @@ impl Default for Strategy {
             local_fallback: None,
             rehearsal: None,
             surge: None,
+            windows: Vec::new(),
         }
     }
 }

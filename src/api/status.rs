@@ -1,8 +1,8 @@
 //! What the operator knows. Every decision is kept here, never only in memory.
 
 use super::{
-    Cause, GroupWait, NodeStatus, Reason, Release, SavedSnapshot, Settings, Spec, Time, Wait, Waiting, format_1,
-    seconds,
+    Cause, CertificateStatus, GroupWait, NodeStatus, Reason, Release, SavedSnapshot, Settings, Spec, Time, Wait,
+    Waiting, format_1, seconds,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,9 @@ pub struct Status {
     /// The last snapshot of etcd.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<SavedSnapshot>,
+    /// The certificates that the pods use, soonest end first; at most 64.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub certificates: Vec<CertificateStatus>,
     /// The stored revisions, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revisions: Vec<RevisionEntry>,
@@ -49,7 +52,7 @@ pub struct Status {
     /// The nodes, by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeStatus>,
-    /// The `restart`, `retry`, `overwrite` and `allow` requests last seen.
+    /// The `restart`, `retry`, `overwrite`, `renew` and `allow` requests last seen.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub requests: BTreeMap<String, Request>,
     /// Things worth knowing that hold nothing up.
@@ -268,6 +271,11 @@ impl Status {
     /// The set whose new version has to go first, and is on its way.
     pub fn waits_for_an_upgrade(&self) -> Option<&str> {
         self.waits.iter().find_map(|it| if let Wait::Upgrade(set) = &it.wait { Some(set.as_str()) } else { None })
+    }
+
+    /// The next opening, if a change waits for one.
+    pub fn waits_for_a_window(&self) -> Option<Time> {
+        self.waits.iter().find_map(|it| if let Wait::Window { opens } = it.wait { Some(opens) } else { None })
     }
 
     /// What `undo` goes back to.

@@ -23,12 +23,18 @@ pub enum Wait {
     /// The latest revision has failed on a node.
     Halted,
     Canary,
+    /// None of the set's windows is open.
+    Window {
+        opens: Time,
+    },
     /// This content has failed on this node.
     Retry {
         until: Time,
     },
     /// The latest content of the live volumes has failed.
     LiveHalted,
+    /// A renewal has failed on another node.
+    RenewalHalted,
     /// The node's own pod first has to pass its trial.
     OwnTrial,
     /// Another node is trying the change out.
@@ -93,7 +99,11 @@ pub struct Waiting {
 impl Wait {
     /// When it ends by itself.
     pub fn deadline(&self) -> Option<Time> {
-        if let Self::Retry { until } | Self::Verdict { until } = self { Some(*until) } else { None }
+        if let Self::Retry { until } | Self::Verdict { until } | Self::Window { opens: until } = self {
+            Some(*until)
+        } else {
+            None
+        }
     }
 
     /// Other nodes are out of service.

@@ -44,6 +44,10 @@ pub(super) fn inquiry(status: &PodStatus, deleting: bool) -> WorkerState {
     reporter(status, deleting, WorkerState::Answered)
 }
 
+pub(super) fn examiner(status: &PodStatus, deleting: bool) -> WorkerState {
+    reporter(status, deleting, WorkerState::Examined)
+}
+
 /// A pod of our own program, whose termination message is its result.
 fn reporter<T: DeserializeOwned>(status: &PodStatus, deleting: bool, ended: fn(T) -> WorkerState) -> WorkerState {
     let state = all(status).next().and_then(|container| container.state.as_ref());

@@ -6,7 +6,7 @@ use super::{
     unparsed,
 };
 use crate::{
-    api::{ClusterOperator, Minor, OperatorStatus, Output, Program, StaticPodSet, Status, Time, names},
+    api::{ClusterOperator, Minor, OperatorStatus, Output, Program, StaticPodSet, Status, Time, Usage, names},
     programs,
     revision::Facts,
     rollout::{Mirror, Node, Remark, Worker},
@@ -152,6 +152,7 @@ impl PodView {
             names::INSTALLER => containers::installer(status, deleting),
             names::PULLER => containers::puller(pod, status),
             names::INQUIRY => containers::inquiry(status, deleting),
+            names::EXAMINER | names::RENEWER => containers::examiner(status, deleting),
             "check" | Output::ROLE => tryouts::state(pod.spec.as_ref()?, status, Goal::End),
             "rehearsal" | "surge" => tryouts::state(pod.spec.as_ref()?, status, Goal::Serve),
             "guard" => {
@@ -212,6 +213,8 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
     Some(Mirror {
         runs: programs::release(&written, None),
         door: Program::of(&written).filter(|it| it.has_a_quorum()).map(|_| Box::new(programs::door(&written))),
+        certificates: programs::certificate_usage(&written)
+            .map(|usage| Arc::new(Usage { started: containers::all(status).filter_map(started).min(), ..usage })),
         node: spec.node_name.clone()?,
         node_uid: pod.owner_references().first().map(|owner| owner.uid.clone()),
         hash: short_hash(&annotation(names::CONFIG_HASH)?),

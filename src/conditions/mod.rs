@@ -28,6 +28,8 @@ pub struct Summary<'a> {
     pub live_failure: Option<&'a Cause>,
     /// Those that have lasted long enough for Degraded.
     pub refused_writes: Vec<&'a Cause>,
+    /// Renewals that have failed, and certificates that are about to end.
+    pub of_certificates: &'a [Cause],
     pub failures: Vec<(&'a str, &'a Failure)>,
     /// Each with whether it has lasted long enough for Degraded.
     pub problems: Vec<(&'a str, &'a Problem, bool)>,
@@ -206,12 +208,14 @@ fn degraded(summary: &Summary) -> Verdict {
     lines
         .extend(way_past(summary).filter(|_| !lasting.is_empty()).map(|line| format!("NodeInstallerDegraded: {line}")));
     lines.extend(summary.refused_writes.iter().map(|cause| format!("RevisionControllerDegraded: {cause}")));
+    lines.extend(summary.of_certificates.iter().map(|cause| format!("CertRotationDegraded: {cause}")));
     let first = summary
         .refusal
         .or(summary.failures.first().map(|(_, failure)| &failure.cause))
         .or(summary.live_failure)
         .or(lasting.iter().map(|(_, problem, _)| &problem.cause).min_by_key(|cause| !cause.reason.is_of_a_guard()))
-        .or(summary.refused_writes.first().copied());
+        .or(summary.refused_writes.first().copied())
+        .or(summary.of_certificates.first());
     (first.is_some(), first.map_or(Reason::AsExpected, |cause| cause.reason), lines.join("\n"))
 }
 

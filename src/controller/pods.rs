@@ -2,7 +2,7 @@
 
 use super::workers::Image;
 use crate::{
-    api::{Order, Place, Preconditions, Question, names},
+    api::{CertificateOrder, CertificateTask, Listing, Order, Place, Preconditions, Question, names},
     cluster::pod_specs::{confined, mount, no_pull_secret, on_node},
     node::{
         AUTHORITY_MOUNT, FALLBACK_VARIABLE, IDENTITY_MOUNTS, LEDGER_FORMAT, LIVE_MOUNT, NODE_ADDRESS_VARIABLE,
@@ -142,6 +142,37 @@ pub(super) fn inquiry(node: &str, question: &Question, image: &Image) -> Value {
         mount(&mut spec, volume, &folder, false);
     }
     spec["imagePullSecrets"] = json!(image.pull_secrets);
+    spec
+}
+
+/// A CA's key lies in the same folder as the certificates. So a pod that only looks is either not root, or mounts no folder.
+pub(super) fn examiner(node: &str, role: &str, order: &CertificateOrder, image: &Image) -> Value {
+    let (home, usage) = (names::home(&order.set), &order.usage);
+    let folders = usage.folders().into_iter().map(|folder| (folder, "Directory"));
+    let (paths, capabilities): (Vec<_>, &[_]) = match &order.task {
+        CertificateTask::List => (folders.collect(), &[]),
+        CertificateTask::Read(Listing::Files(listed)) => {
+            (listed.iter().map(|file| (Path::new(&file.path), "File")).collect(), &["DAC_OVERRIDE"])
+        }
+        CertificateTask::Read(Listing::Closed) => (folders.collect(), &["DAC_OVERRIDE"]),
+        CertificateTask::Renew(_) | CertificateTask::PutBack(_) => (
+            folders.filter(|(folder, _)| *folder != home).chain([(&*home, "Directory")]).collect(),
+            &["CHOWN", "DAC_OVERRIDE"],
+        ),
+    };
+    let mut container = as_root(role, image, json!(["certificates"]), capabilities);
+    container["env"] = json!([variable(ORDER_VARIABLE, &json!(order))]);
+    if order.task == CertificateTask::List {
+        let security = &mut container["securityContext"];
+        (security["runAsUser"], security["runAsGroup"], security["runAsNonRoot"]) =
+            (json!(65534), json!(65534), json!(true));
+    }
+    let mut spec = on_node(node, json!([container]));
+    for (index, (path, kind)) in paths.into_iter().enumerate() {
+        let volume = json!({"name": format!("path-{index}"), "hostPath": {"path": path, "type": kind}});
+        mount(&mut spec, volume, path, role == names::EXAMINER);
+    }
+    (spec["activeDeadlineSeconds"], spec["imagePullSecrets"]) = (json!(1800), json!(image.pull_secrets));
     spec
 }
 

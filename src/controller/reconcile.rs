@@ -233,6 +233,7 @@ impl Reconciler {
                     Action::Install { pod, .. }
                     | Action::Pull { pod, .. }
                     | Action::Ask { pod, .. }
+                    | Action::Examine { pod, .. }
                     | Action::Try { pod, .. }
                     | Action::Print { pod, .. },
                     Some(why),

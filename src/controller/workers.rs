@@ -127,6 +127,9 @@ pub(super) async fn perform(
         Action::Ask { pod, node, question } => {
             create(context, owned_by(set, pod, names::INQUIRY), pods::inquiry(node, question, &context.image)).await
         }
+        Action::Examine { pod, node, role, order } => {
+            create(context, owned_by(set, pod, role), pods::examiner(node, role, order, &context.image)).await
+        }
         Action::Stop { pod } => {
             let patch = Verb::Patch(json!({"spec": {"activeDeadlineSeconds": names::STOPPED}}));
             context.api.ensure(Kind::Pod.at(&context.namespace, pod), patch).await?;

@@ -1,4 +1,4 @@
-//! What runs on a node. It has no credentials for the Kubernetes API, and never calls that.
+//! What runs on a node. It is given no credentials for the Kubernetes API, and does not depend on that.
 //!
 //! ```text
 //! /var/lib/static-pod-operator/SET/
@@ -10,10 +10,12 @@
 //!   fallback              our program, while the local fallback runs in another image
 //!   hold                  made by an administrator, to stop all changes
 //!   saved/                manifests that we adopted or overwrote, and the log of an undone pod
+//!   renewal.json          the last renewal of certificates, and those that it replaced
 //!   snapshots/            of etcd
 //! ```
 
 mod beside;
+mod certificates;
 mod contents;
 mod disk;
 mod duplicates;
@@ -21,6 +23,7 @@ mod etcd;
 mod fallback;
 mod format_1;
 mod host;
+mod https;
 mod install;
 mod ledger;
 mod live;
@@ -42,6 +45,7 @@ pub use {
 };
 
 pub use beside::{NODE_ADDRESS_VARIABLE, NOTES, Whose, preflight, prove, steer};
+pub use certificates::{Rescue, attend_to_certificates, rescue};
 pub use etcd::{AUTHORITY_MOUNT, IDENTITY_MOUNTS, ask};
 pub use ledger::FORMAT as LEDGER_FORMAT;
 pub use pod_logs::POD_LOGS;

@@ -1,6 +1,13 @@
-//! What the node's /proc tells of a pod's processes, with no right to any of them.
+//! What the node's /proc tells of a pod's processes.
 
-use std::{fs, path::PathBuf};
+use rustix::process::{Pid, Signal, kill_process};
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 pub const NODE_PROCESSES: &str = "/run/node-processes";
 
@@ -8,30 +15,74 @@ pub(super) struct ProcessTable {
     pub root: PathBuf,
 }
 
+pub(super) struct Process {
+    id: i32,
+    folder: PathBuf,
+}
+
+impl Process {
+    const GRACE: Duration = Duration::from_secs(10);
+
+    /// Its pod's UID and its container's name. The kubelet gives each container a file from
+    /// `pods/UID/containers/NAME/`, whatever the runtime and the cgroups are.
+    fn place(&self) -> Option<(String, String)> {
+        let of = |mount: &str| match mount.split(' ').nth(3)?.rsplit('/').collect::<Vec<_>>()[..] {
+            [_, name, "containers", uid, "pods", ..] => Some((uid.to_owned(), name.to_owned())),
+            _ => None,
+        };
+        fs::read_to_string(self.folder.join("mountinfo")).ok()?.lines().find_map(of)
+    }
+
+    pub fn container(&self) -> Option<String> {
+        self.place().map(|(_, container)| container)
+    }
+
+    /// A static pod's UID is a hash, and the API's have dashes.
+    pub fn pod_is_static(&self) -> bool {
+        self.place().is_some_and(|(uid, _)| !uid.contains('-'))
+    }
+
+    pub fn is_called(&self, name: &str) -> bool {
+        fs::read_to_string(self.folder.join("comm")).is_ok_and(|own| own.trim_end() == name)
+    }
+
+    /// Whether what it has at one path is what we have at the other.
+    pub fn sees(&self, at: &Path, ours: &Path) -> bool {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        let theirs = self.folder.join("root").join(at.strip_prefix("/").unwrap_or(at));
+        identity(ours).is_some_and(|ours| identity(&theirs) == Some(ours))
+    }
+
+    /// Asks first. A container's first process ignores that, unless it has a handler.
+    pub fn end_all(processes: &[Self]) {
+        let (start, left) = (Instant::now(), || processes.iter().filter(|it| it.folder.exists()));
+        let send = |signal| left().filter_map(|it| Pid::from_raw(it.id)).for_each(|id| _ = kill_process(id, signal));
+        send(Signal::TERM);
+        while left().next().is_some() && start.elapsed() < Self::GRACE {
+            sleep(Duration::from_millis(100));
+        }
+        send(Signal::KILL);
+    }
+}
+
 impl ProcessTable {
     pub fn of_the_node() -> Self {
         Self { root: NODE_PROCESSES.into() }
     }
 
-    /// Each process of the pod whose UID begins so, with its container's name. The kubelet gives each
-    /// container a file from `pods/UID/containers/NAME/`, whatever the runtime and the cgroups are.
+    pub fn processes(&self) -> impl Iterator<Item = Process> + use<> {
+        let entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| Some(Process { id: entry.file_name().to_str()?.parse().ok()?, folder: entry.path() }))
+    }
+
+    /// Each process of the pod whose UID begins so, with its container's name.
     fn of_the_pod(&self, uid: &str) -> Vec<(PathBuf, String)> {
-        let start = format!("/pods/{uid}");
-        let container = |mount: &str| {
-            let (_, rest) = mount.split(' ').nth(3)?.split_once(&start)?;
-            if let [_, "containers", name, _] = rest.split('/').collect::<Vec<_>>()[..] {
-                Some(name.to_owned())
-            } else {
-                None
-            }
+        let of = |process: Process| {
+            let (pod, container) = process.place()?;
+            pod.starts_with(uid).then_some((process.folder, container))
         };
-        let processes = fs::read_dir(&self.root).into_iter().flatten().flatten();
-        let numbered = processes.filter(|entry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit));
-        let of = |folder: PathBuf| {
-            let name = fs::read_to_string(folder.join("mountinfo")).ok()?.lines().find_map(container)?;
-            Some((folder, name))
-        };
-        numbered.map(|entry| entry.path()).filter_map(of).collect()
+        self.processes().filter_map(of).collect()
     }
 
     /// `None` if the table hides other processes from us.

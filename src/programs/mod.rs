@@ -1,6 +1,7 @@
 //! The programs that we know, recognised by a pod's commands and images.
 
 mod api_server;
+mod certificate_files;
 pub mod command_line;
 mod components;
 mod defaults;
@@ -13,6 +14,7 @@ mod versions;
 
 pub use crate::api::Program;
 pub use api_server::{has_only_a_local_etcd, shared_port};
+pub use certificate_files::certificate_usage;
 pub use defaults::{are_of_one_group, caveats, settings};
 pub use etcd::{door, founds_a_new_etcd};
 pub use hardening::harden;

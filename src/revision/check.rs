@@ -2,7 +2,7 @@
 //! Stored revisions do not pass through here, so these rules may grow stricter.
 
 use super::{CONTAINER_LISTS, SourceKind, containers, entries, invalid, volumes::Volume};
-use crate::api::{Cause, Check, StaticPodSet, names};
+use crate::api::{Cause, Check, Schedule, StaticPodSet, Time, names};
 use serde_json::Value;
 
 const SPEC: &str = "spec.template.spec";
@@ -60,6 +60,7 @@ pub(super) fn check(set: &StaticPodSet, volumes: &[Volume]) -> Result<(), Cause>
             check_container(container, &field, entries(&spec["volumes"]))?;
         }
     }
+    Schedule::at(Time::default(), &set.spec.strategy.windows).refusal().map_or(Ok(()), Err)?;
     check_checks(&set.spec.checks, spec)?;
     check_rendered(&set.spec.rendered_volumes, volumes)?;
     check_live(&set.spec.live_volumes, volumes, spec)

@@ -5,7 +5,7 @@ use super::{
     Blueprint, Facts, Images, Snapshot, Source, fit, size,
     values::{Tally, growth, references, references_in, tally},
 };
-use crate::api::{Cause, Content, Reason, Values, names};
+use crate::api::{Cause, Content, Inventory, Reason, Values, names};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,6 +44,8 @@ struct Hashed {
 pub struct Revision {
     pub name: String,
     pub blueprint: Blueprint,
+    /// Those in its Secrets and ConfigMaps.
+    pub certificates: Inventory,
     with_pod: DigestKey,
     references: BTreeSet<String>,
     in_the_manifest: Tally,
@@ -82,6 +84,7 @@ impl Revision {
             in_the_manifest: tally(&skeleton),
             references: in_pod,
             files,
+            certificates: super::certificates::among(&blueprint.snapshot.inputs),
             needs: fit::Needs::of(&blueprint.skeleton["spec"]),
             blueprint,
         })

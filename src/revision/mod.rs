@@ -1,6 +1,7 @@
 //! Template + inputs -> a checked, hashed revision -> one node's files. Nothing here does I/O.
 
 mod blueprint;
+mod certificates;
 mod check;
 mod digest;
 mod fit;

@@ -1,7 +1,7 @@
 //! What each node should have now, and the task that would give it that. Whether it may is for `gates` to say.
 
 use super::{
-    jobs,
+    certificates, jobs,
     members::{Member, Role},
     scene::Scene,
     target::{Files, Target},
@@ -72,7 +72,12 @@ pub(super) fn proposals<'a>(scene: &Scene<'a>, member: &Member<'a>, held: Option
         return creations.into_iter().chain([Proposal::of(Task::Inspect)]).collect();
     }
     let installs = targets(scene, member, held, |target| task_for(member, target, held));
-    [refresh(member), removal(scene, member)].into_iter().flatten().chain(installs).chain(undo).collect()
+    [renewal(scene, member), restart_for_a_renewal(scene, member), refresh(member), removal(scene, member)]
+        .into_iter()
+        .flatten()
+        .chain(installs)
+        .chain(undo)
+        .collect()
 }
 
 /// The ways in which the task that has begun may still be wanted. With none, it is withdrawn.
@@ -84,6 +89,7 @@ pub(super) fn resumed<'a>(
 ) -> Vec<Proposal<'a>> {
     let to = member.deployed();
     let proposals = match task {
+        Task::Restart if certificates::awaits_a_restart(member) => Vec::from_iter(restart_for_a_renewal(scene, member)),
         Task::Create | Task::Replace | Task::Restart => targets(scene, member, held, |_| Some(task)),
         Task::Refresh => Vec::from_iter(refresh(member)),
         Task::Remove if !matches!(member.role, Role::Leaving(_)) => Vec::new(),
@@ -155,6 +161,23 @@ fn task_for(member: &Member, target: &Target, held: Option<&Wait>) -> Option<Tas
             (is_the_latest || held == Some(&Wait::Canary)).then_some(Task::Replace)
         }
     }
+}
+
+fn renewal<'a>(scene: &Scene, member: &Member) -> Option<Proposal<'a>> {
+    let record = &member.record;
+    let is_at_work =
+        record.is_busy() || record.renewal().is_some() || (record.is_preparing() && record.problem.is_none());
+    let has_a_pod = member.role == Role::Selected && member.has_our_manifest() && member.current_mirror().is_some();
+    (has_a_pod && !is_at_work && !member.goes_back(scene.spec) && certificates::is_wanted(scene, member))
+        .then(|| Proposal::of(Task::Renew))
+}
+
+/// It changes nothing else, whatever revision is waiting.
+fn restart_for_a_renewal<'a>(scene: &Scene<'a>, member: &Member<'a>) -> Option<Proposal<'a>> {
+    let has = certificates::awaits_a_restart(member).then(|| member.in_place()).flatten()?;
+    let number = member.record.target_revision.or(member.record.current_revision);
+    let stored = number.and_then(|number| Target::of(scene, member, number)?.ok()).filter(|it| it.deployed() == has);
+    Some(Proposal { target: Some(stored.or_else(|| Target::on_the_node(number, has))?), ..Proposal::of(Task::Restart) })
 }
 
 fn refresh<'a>(member: &Member<'a>) -> Option<Proposal<'a>> {

@@ -39,6 +39,8 @@ pub struct Forecast {
 
 pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
     let (mut set, mut cluster) = (seen.set.clone(), Cluster { workers: BTreeMap::new(), ..seen.cluster.clone() });
+    // Renewals come in their own time, whatever the spec.
+    cluster.mirrors.values_mut().for_each(|mirror| Arc::make_mut(mirror).certificates = None);
     let records = set.known().nodes.iter();
     let mut disks: BTreeMap<_, _> = records.filter_map(|node| Some((node.name.clone(), as_recorded(node)?))).collect();
     let (mut steps, mut idle) = (Vec::new(), 0);
@@ -70,7 +72,7 @@ pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
                     cluster.workers.remove(pod);
                     continue;
                 }
-                Action::Nudge { .. } | Action::Stop { .. } => continue,
+                Action::Nudge { .. } | Action::Stop { .. } | Action::Examine { .. } => continue,
             };
             cluster.workers.insert(pod.clone(), Arc::new(Worker { set_uid: set.id().into(), deleting: false, state }));
             at_rest = false;

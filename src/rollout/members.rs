@@ -204,6 +204,11 @@ impl<'a> Member<'a> {
         self.resting_pod().is_some_and(|mirror| mirror.ready)
     }
 
+    /// It takes nothing from the budget.
+    pub fn is_in_service(&self) -> bool {
+        self.is_serving() && self.record.renewal().is_none()
+    }
+
     /// Its pod has been Ready for a whole trial, and only an `After` check stands against it.
     pub fn is_failed_though_steady(&self, scene: &Scene) -> bool {
         let steady = self.record.state.trial().and_then(|trial| trial.steady);

@@ -8,6 +8,7 @@
 //! | `desired` | What should this node have? |
 //! | `tryouts` | Which checks, rehearsal and surge is that due? |
 //! | `versions`, `inquiries`, `allowance` | Which versions run, what does etcd say, and what may pass a guard? |
+//! | `certificates` | When are they looked at, and when renewed? |
 //! | `gates` | May it get that now? |
 //! | `schedule` | Which installers does that take? |
 //! | `report` | What do we say? |
@@ -17,6 +18,7 @@
 mod allowance;
 mod batch;
 mod canary;
+mod certificates;
 mod desired;
 mod effects;
 mod forecast;

@@ -1,7 +1,9 @@
 //! What the planner is told about the world.
 
 use crate::{
-    api::{Answer, Cause, Door, Input, Problem, Release, Report, StaticPodSet, Time, Version},
+    api::{
+        Answer, Cause, CertificateReport, Door, Input, Problem, Release, Report, StaticPodSet, Time, Usage, Version,
+    },
     revision::{Facts, Revision},
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -130,6 +132,8 @@ pub struct Mirror {
     pub runs: Option<Release>,
     /// For an etcd member: how to ask it, or why that cannot be done.
     pub door: Option<Box<Result<Door, String>>>,
+    /// The node's files in which it may have certificates.
+    pub certificates: Option<Arc<Usage>>,
 }
 
 /// Why one of a pod's containers has not been made.
@@ -155,6 +159,7 @@ pub enum WorkerState {
     Reported(Report),
     Pulled,
     Answered(Box<Answer>),
+    Examined(Box<CertificateReport>),
     /// A check has ended well, a rehearsal is Ready, or a surge's second pod has proved that it serves.
     Passed,
     /// The static pod that was started beside a surge's second one has proved that too.

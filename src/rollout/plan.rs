@@ -1,7 +1,7 @@
 //! What the planner answers. It leaves the executor nothing to decide.
 
 use crate::{
-    api::{Content, Order, Question, Status, Task, Time, Values},
+    api::{CertificateOrder, Content, Order, Question, Status, Task, Time, Values},
     revision::{Images, Revision},
     tryout::Draft,
 };
@@ -64,6 +64,13 @@ pub enum Action {
         pod: String,
         node: String,
         question: Question,
+    },
+    /// Run an examiner or a renewer of certificates.
+    Examine {
+        pod: String,
+        node: String,
+        role: &'static str,
+        order: Box<CertificateOrder>,
     },
     /// End a worker's containers, and keep their logs.
     Stop {

@@ -16,18 +16,24 @@ enum Kind {
     Restart,
     Retry,
     Overwrite,
+    Renew,
 }
 
-fn kinds() -> [(Kind, &'static str); 3] {
-    let [restart, retry, overwrite] = names::REQUESTS;
-    [(Kind::Restart, restart), (Kind::Retry, retry), (Kind::Overwrite, overwrite)]
+fn kinds() -> [(Kind, &'static str); 4] {
+    let [restart, retry, overwrite, renew] = names::REQUESTS;
+    [(Kind::Restart, restart), (Kind::Retry, retry), (Kind::Overwrite, overwrite), (Kind::Renew, renew)]
 }
 
 pub(super) fn accept(scene: &mut Scene, members: &mut [Member], effects: &mut Effects) {
     let (annotations, status) = (scene.seen.set.metadata.annotations.as_ref(), &mut scene.status);
     for (kind, name) in kinds() {
         let annotation = names::request(name);
-        let Some(value) = annotations.and_then(|annotations| annotations.get(&annotation)) else { continue };
+        let Some(value) = annotations.and_then(|annotations| annotations.get(&annotation)) else {
+            if matches!(kind, Kind::Renew) {
+                call_a_failed_renewal_off(members);
+            }
+            continue;
+        };
         if value.len() > MAX_REQUEST_BYTES {
             status.warnings.push(format!(
                 "{annotation} is ignored, because it is over {MAX_REQUEST_BYTES} bytes; name fewer nodes"
@@ -60,9 +66,25 @@ pub(super) fn accept(scene: &mut Scene, members: &mut [Member], effects: &mut Ef
             match kind {
                 Kind::Restart => member.record.restart = true,
                 Kind::Overwrite => member.record.overwrite |= member.is_drifted(),
+                Kind::Renew => renew(member, scene.now),
                 Kind::Retry => retry(&mut member.record, scene.now),
             }
         }
+    }
+}
+
+fn renew(member: &mut Member, now: Time) {
+    if member.record.certificates.is_some() || member.mirror.is_some_and(|pod| pod.certificates.is_some()) {
+        let state = member.record.certificates.get_or_insert_default();
+        state.asked = state.asked.max(Some(now));
+        state.failure.iter_mut().for_each(|failure| failure.retry_at = now);
+    }
+}
+
+/// It would otherwise be tried again and again, though nothing is due.
+fn call_a_failed_renewal_off(members: &mut [Member]) {
+    if members.iter().any(|member| member.record.certificates.as_ref().is_some_and(|it| it.failure.is_some())) {
+        members.iter_mut().flat_map(|member| &mut member.record.certificates).for_each(|state| state.asked = None);
     }
 }
 
@@ -75,6 +97,10 @@ fn retry(record: &mut NodeStatus, now: Time) {
         (failure.retry_at, failure.late) = (now, false);
     }
     record.rejected = None;
+    if let Some(state) = record.certificates.as_mut().filter(|it| it.renewal.is_none()) {
+        (state.looked, state.look) = (None, None);
+        state.failure.iter_mut().for_each(|failure| failure.retry_at = now);
+    }
     record.tryouts.take_if(|progress| progress.run.as_ref().is_some_and(|run| run.job.setback.is_some()));
     record.images.take_if(|pull| pull.job.is_some());
     // A failed rollback awaits its pod for ever, though someone may have replaced the file since.
@@ -92,6 +118,7 @@ pub(super) fn echo(status: &mut Status, members: &[Member]) {
         let outstanding = |Member { record, .. }: &Member| match kind {
             Kind::Restart => record.restart || record.is_busy(),
             Kind::Overwrite => record.overwrite || record.is_busy(),
+            Kind::Renew => record.awaits_a_renewal(),
             Kind::Retry => false,
         };
         if let Some(Request { accepted, done }) = status.requests.get_mut(name)

@@ -2,7 +2,7 @@
 
 use super::Observation;
 use crate::{
-    api::{NodeStatus, RevisionEntry, Settings, Spec, Status, Time, When, seconds},
+    api::{NodeStatus, RevisionEntry, Schedule, Settings, Spec, Status, Time, When, seconds},
     programs,
     revision::Revision,
 };
@@ -14,6 +14,7 @@ pub(super) struct Scene<'a> {
     pub spec: &'a Spec,
     pub settings: Settings,
     pub now: Time,
+    pub schedule: Schedule,
     /// The next status, without its nodes.
     pub status: Status,
     /// The latest revision is the one that the spec and its inputs ask for.
@@ -23,12 +24,13 @@ pub(super) struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn new(seen: &'a Observation<'a>, now: Time) -> (Self, Vec<NodeStatus>) {
         let mut status = seen.set.known().clone();
-        status.refusal = seen.wanted.as_ref().err().cloned();
+        let schedule = Schedule::at(now, &seen.set.spec.strategy.windows);
+        status.refusal = seen.wanted.as_ref().err().cloned().or(schedule.refusal());
         status.warnings = [seen.warnings.clone(), programs::caveats(&seen.set.spec)].concat();
         let (spec, settings) = (&seen.set.spec, programs::settings(&seen.set.spec));
         status.settings = Some(settings.clone());
         let records = std::mem::take(&mut status.nodes);
-        (Self { seen, spec, settings, now, status, is_up_to_date: false }, records)
+        (Self { seen, spec, settings, now, schedule, status, is_up_to_date: false }, records)
     }
 
     /// When `nodeTimeoutSeconds` runs out, counting only time with the API.

@@ -1,6 +1,6 @@
 //! Which checks, rehearsal and surge a change is due, before it and after it.
 
-use super::{desired::Proposal, members::Member, scene::Scene};
+use super::{certificates, desired::Proposal, members::Member, scene::Scene};
 use crate::{
     api::{Deployed, NodeStatus, Reason, Spec, Task, Tryout, Tryouts, When},
     revision::Revision,
@@ -22,7 +22,8 @@ pub(super) struct Due<'a> {
 /// `None` once nothing is left to pass.
 pub(super) fn before<'a>(scene: &Scene<'a>, member: &Member, proposal: &Proposal) -> Option<Due<'a>> {
     let (live, strategy) = (proposal.task == Task::Refresh, &scene.spec.strategy);
-    let is_new_work = (live || proposal.advances) && !proposal.has_begun;
+    let is_new_work =
+        (live || proposal.advances || certificates::is_of_a_renewal(member, proposal)) && !proposal.has_begun;
     let target = proposal.target.as_ref().filter(|_| is_new_work)?;
     let revision = scene.name_of(target.number).and_then(|name| scene.stored(name));
 

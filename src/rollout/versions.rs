@@ -136,7 +136,8 @@ fn course(set: &StaticPodSet, landscape: &Landscape, is_of_our_group: bool) -> O
     let behind = nodes.flat_map(|record| releases_on(set, record, landscape)).filter(|release| *release != to);
     let steps = behind.map(|from| Move { from: Some(from), to, is_a_rollback: false }).collect();
     let is_held = status.condition(ConditionType::Progressing).is_some_and(|progressing| {
-        !matches!(progressing.reason, Reason::RollingOut | Reason::AsExpected) || status.is(ConditionType::Degraded)
+        !matches!(progressing.reason, Reason::RollingOut | Reason::AsExpected | Reason::OutsideWindow)
+            || status.is(ConditionType::Degraded)
     });
     let is_on_its_way = !spec.paused && (!is_held || set.metadata.generation != Some(status.observed_generation));
     Some(Course { set: set.name().into(), to, steps, is_on_its_way, is_of_our_group })

@@ -261,6 +261,7 @@ impl Machine {
         self.mirror = shown.map(|pod| {
             let image = pod.declared.index().map(catalogue::image);
             Arc::new(Mirror {
+                certificates: None,
                 runs: None,
                 door: None,
                 node: self.name().into(),

@@ -1,5 +1,6 @@
 //! The commands. The doc comments are their help.
 
+mod certs;
 mod completion;
 mod diff;
 mod history;
@@ -47,6 +48,11 @@ pub enum Command {
     Retry(steer::Request),
     /// Replace a manifest that was edited or deleted on a node
     Overwrite(steer::Request),
+    /// List the certificates that the pods use, and when they end
+    #[command(after_help = "Exits with 1 if one is near its end and needs a person.")]
+    Certs(certs::Certs),
+    /// Renew the certificates on the nodes now, one node at a time
+    Renew(steer::Request),
     /// Start nothing new
     Pause(OneSet),
     /// Go on after a pause
@@ -102,6 +108,8 @@ impl Command {
             Self::Restart(request) => request.send("restart", &remote().await?, format).await,
             Self::Retry(request) => request.send("retry", &remote().await?, format).await,
             Self::Overwrite(request) => request.send("overwrite", &remote().await?, format).await,
+            Self::Certs(certs) => certs.run(&remote().await?, format).await,
+            Self::Renew(request) => certs::renew(request, &remote().await?, format).await,
             Self::Pause(OneSet { set }) => steer::pause(&set, true, &remote().await?, format).await,
             Self::Resume(OneSet { set }) => steer::pause(&set, false, &remote().await?, format).await,
             Self::Skip(nodes) => nodes.skip(true, &remote().await?, format).await,

@@ -15,10 +15,10 @@ use serde_json::json;
 pub struct Request {
     /// The set's name
     #[arg(value_parser = set_name)]
-    set: String,
+    pub set: String,
     /// Only this node; may be repeated
     #[arg(long, value_delimiter = ',')]
-    node: Vec<String>,
+    pub node: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -53,7 +53,7 @@ pub fn following(set: &StaticPodSet, remote: &Remote) -> (&'static str, String) 
     }
 }
 
-fn all_among(named: &[String], known: &[String], what: &str) -> Result<()> {
+pub fn all_among(named: &[String], known: &[String], what: &str) -> Result<()> {
     let Some(stranger) = named.iter().find(|node| !known.contains(node)) else { return Ok(()) };
     let known: Vec<_> = known.iter().map(String::as_str).collect();
     refuse(format!(
@@ -62,7 +62,7 @@ fn all_among(named: &[String], known: &[String], what: &str) -> Result<()> {
     ))
 }
 
-fn nodes_of(set: &StaticPodSet) -> Vec<String> {
+pub fn nodes_of(set: &StaticPodSet) -> Vec<String> {
     set.known().nodes.iter().map(|node| node.name.clone()).collect()
 }
 

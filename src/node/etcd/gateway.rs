@@ -1,7 +1,8 @@
 //! etcd's JSON gateway, which every member serves on its client port unless it is told not to.
 
+use crate::node::https;
 use axum::http::Request;
-use kube::{Client, Config, client::Body, config::Kubeconfig};
+use kube::{Client, client::Body};
 use serde_json::{Value, json};
 use std::{error::Error, io, time::Duration};
 
@@ -28,14 +29,7 @@ impl Gateway {
         let cluster =
             json!({"server": url, "certificate-authority": authority, "insecure-skip-tls-verify": authority.is_none()});
         let user = json!({"client-certificate": identity.map(|it| it[0]), "client-key": identity.map(|it| it[1])});
-        let file = json!({"current-context": "it", "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-            "clusters": [{"name": "it", "cluster": cluster}], "users": [{"name": "it", "user": user}]});
-        let client = async {
-            let file: Kubeconfig = serde_json::from_value(file).ok()?;
-            let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await.ok()?;
-            (config.proxy_url, config.default_retry) = (None, false);
-            Client::try_from(config).ok()
-        };
+        let client = https::client(cluster, user);
         client.await.map(Self).ok_or(Failure::Refused("its URL, certificate or key cannot be used".into()))
     }
 

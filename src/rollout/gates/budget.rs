@@ -4,6 +4,7 @@ use super::{Fleet, Verdict, group::Group, unless};
 use crate::{
     api::{Removal, Task, Wait},
     rollout::{
+        certificates,
         desired::Proposal,
         members::{Member, Role},
         scene::Scene,
@@ -28,11 +29,11 @@ pub(super) struct Budget {
 impl Budget {
     pub fn of(scene: &Scene, members: &[Member], group: &Group) -> Self {
         let counted = || members.iter().filter(|member| member.counts());
-        let (size, serving) = (counted().count(), counted().filter(|member| member.is_serving()).count());
+        let (size, serving) = (counted().count(), counted().filter(|member| member.is_in_service()).count());
         // A percentage of the nodes that are left would sink as they go.
         let removing = counted().any(|member| member.role == Role::Leaving(Removal::Remove));
         let before = scene.status.size_before_removal.unwrap_or(0).max(size as u32);
-        let shared = counted().filter(|member| !member.is_serving() && group.out.contains(member.name())).count();
+        let shared = counted().filter(|member| !member.is_in_service() && group.out.contains(member.name())).count();
         let is_steady = |member: &&Member| {
             member.is_failed_though_steady(scene) && !member.node.cordoned && !group.out.contains(member.name())
         };
@@ -40,7 +41,7 @@ impl Budget {
             steady: counted().filter(is_steady).map(|member| member.name().into()).collect(),
             limit: scene.spec.strategy.max_unavailable.of(size).max(1),
             out: size - serving + group.out.len() - shared,
-            cordoned: counted().filter(|member| member.node.cordoned && member.is_serving()).count(),
+            cordoned: counted().filter(|member| member.node.cordoned && member.is_in_service()).count(),
             serving,
             floor: scene.spec.min_available.of(before as usize),
             size_before_removal: removing.then_some(before),
@@ -49,7 +50,7 @@ impl Budget {
 
     pub fn spend(&mut self, member: &Member) {
         self.steady.remove(member.name());
-        if member.is_serving() {
+        if member.is_in_service() {
             self.serving -= 1;
             self.out += 1;
             self.cordoned -= usize::from(member.node.cordoned);
@@ -57,14 +58,14 @@ impl Budget {
     }
 }
 
-/// Going back is free, and so is any change to a pod that is known to be down.
+/// Going back is free, and so is any change to a pod that is known to be down, and a renewal that is urgent.
 pub(super) fn allows(proposal: &Proposal, member: &Member, Fleet { scene, budget, group, .. }: &Fleet) -> Verdict {
     let task = proposal.task;
     let is_free = !task.disrupts() || task.undoes() || (task == Task::Remove && scene.is_deleting());
-    if is_free || member.is_known_down(scene) {
+    if is_free || member.is_known_down(scene) || certificates::is_urgent(scene, member, proposal) {
         return Ok(());
     }
-    let stops = usize::from(member.is_serving());
+    let stops = usize::from(member.is_in_service());
     // Cordoned nodes do not block each other, or two of them would wait for ever.
     let cordoned = if member.node.cordoned { 0 } else { budget.cordoned };
     // Nor do failed pods that are Ready: none of them is down, and so none would ever be mended.
@@ -73,7 +74,7 @@ pub(super) fn allows(proposal: &Proposal, member: &Member, Fleet { scene, budget
     let is_spent = out + cordoned + stops > budget.limit;
     // Two changes to one node would fit the budget, but either could fail for the other's fault.
     let is_a_peers = group.claimed.contains(member.name());
-    let is_out_of_turn = group.is_behind && member.is_serving();
+    let is_out_of_turn = group.is_behind && member.is_in_service();
     if is_spent || is_a_peers || is_out_of_turn {
         return Err(group.obstacle.clone().map_or(Wait::Budget, Wait::Group));
     }

@@ -1,6 +1,6 @@
 //! What the gates know of the other nodes.
 
-use super::{Verdict, budget::Budget, group::Group, quorum::Quorum, trials, unless};
+use super::{Verdict, budget::Budget, group::Group, quorum::Quorum, renewal::Renewals, trials, unless};
 use crate::{
     api::{Task, Wait},
     rollout::{
@@ -19,6 +19,7 @@ pub struct Fleet<'s, 'a> {
     pub(super) group: Group<'a>,
     pub(super) quorum: Option<Quorum>,
     pub(super) versions: Option<Versions>,
+    pub(super) renewals: Renewals,
     pub(super) room: usize,
     pub(super) pulls: usize,
     /// The nodes that have, or are about to have, the latest revision on trial.
@@ -39,6 +40,7 @@ impl<'s, 'a> Fleet<'s, 'a> {
             group,
             quorum: Quorum::of(scene, members),
             versions: Versions::of(scene, members),
+            renewals: Renewals::of(members),
             room: Room::beside(members).changes,
             pulls: count(&|member| member.record.images.is_some()),
             first_trials: count(&|member| trials::is_trying_the_latest(scene, member)),
@@ -56,6 +58,7 @@ impl<'s, 'a> Fleet<'s, 'a> {
     pub fn count(&mut self, proposal: &Proposal, member: &Member) {
         if proposal.task.disrupts() {
             self.budget.spend(member);
+            self.renewals.count(proposal.task, member);
             self.quorum.iter_mut().for_each(|quorum| quorum.count(member));
         }
         self.room = self.room.saturating_sub(1 - Room::taken_by(member).changes);

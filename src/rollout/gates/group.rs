@@ -17,6 +17,8 @@ pub(super) struct Group<'a> {
     pub out: BTreeSet<&'a str>,
     /// Those of them that a peer is changing.
     pub claimed: BTreeSet<&'a str>,
+    /// A peer is renewing certificates, or has claimed a node for that and has its turn first.
+    pub is_renewing: bool,
     /// A peer asked for its turn before we did.
     pub is_behind: bool,
     /// The peer to name, if we have to wait.
@@ -41,6 +43,11 @@ impl<'a> Group<'a> {
             group.is_behind |= ahead;
             let at_work = peer.set.known().nodes.iter().filter(|node| node.is_being_changed());
             group.claimed.extend(at_work.map(|node| node.name.as_str()).filter(|name| out.contains(name)));
+            let is_ready =
+                |name: &str| peer.cluster.nodes.iter().any(|it| it.facts.name == name && it.not_ready.is_none());
+            let mut renewals =
+                peer.set.known().nodes.iter().filter_map(|node| node.renewal().filter(|_| is_ready(&node.name)));
+            group.is_renewing |= renewals.any(|renewal| ahead || !renewal.is_only_claimed());
             group.out.extend(out);
         }
         group
@@ -69,6 +76,6 @@ fn is_anothers_doing(scene: &Scene, peer: &Peer, node: &str) -> bool {
 fn out_of_service<'a>(scene: &Scene<'a>, peer: &'a Peer) -> BTreeSet<&'a str> {
     let seen = Observation { set: &peer.set, cluster: &peer.cluster, ..scene.seen.clone() };
     let (members, _) = members::gather(&seen, peer.set.known().nodes.clone());
-    let out = members.iter().filter(|member| member.counts() && !member.is_serving());
+    let out = members.iter().filter(|member| member.counts() && !member.is_in_service());
     out.filter(|member| !scene.spec.strategy.skip_nodes.contains(&member.node.facts.name)).map(|it| it.name()).collect()
 }

@@ -36,7 +36,7 @@ impl Quorum {
         Some(Self {
             size: members.iter().filter(is_a_member).count(),
             down: names(|it| !(it.node_is_ready() && it.mirror.is_some_and(|pod| pod.ready))),
-            taken: names(|it| it.record.is_being_changed() && it.node_is_ready()),
+            taken: names(|it| (it.record.is_being_changed() || it.record.renewal().is_some()) && it.node_is_ready()),
         })
     }
 

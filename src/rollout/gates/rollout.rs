@@ -3,7 +3,7 @@
 use super::{Fleet, Verdict, trials, unless};
 use crate::{
     api::{Manifest, Task, Wait},
-    rollout::{desired::Proposal, members::Member},
+    rollout::{certificates, desired::Proposal, members::Member},
 };
 
 /// Whether this node may get the latest revision. What has begun may finish under a pause or a refused spec.
@@ -29,6 +29,8 @@ pub(super) fn is_not_held(proposal: &Proposal, member: &Member, fleet: &Fleet) -
     let scene = fleet.scene;
     let is_paused = scene.spec.paused && !proposal.has_begun;
     match proposal.task {
+        // A rollout may be held for longer than a certificate lasts.
+        _ if certificates::is_of_a_renewal(member, proposal) => Ok(()),
         _ if proposal.advances => latest_may_go(member, fleet, proposal.has_begun),
         // A node that joins must not be left empty.
         Task::Create if member.record.manifest == Manifest::Absent => Ok(()),

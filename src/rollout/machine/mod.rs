@@ -3,7 +3,9 @@
 
 mod blame;
 mod inquiry;
+mod looks;
 mod probation;
+mod renewal;
 mod survey;
 mod trial;
 mod tryouts;
@@ -69,6 +71,8 @@ fn step<'a>(scene: &Scene<'a>, witnesses: &Witnesses, room: Room, member: Member
             Step::Verify(trial) => machine.judge_trial(trial),
         },
     }
+    machine.follow_the_look();
+    machine.follow_the_renewal();
     machine.count_crashes();
     let now = scene.now;
     machine.member.record.rejected.take_if(|rejected| rejected.until <= now);

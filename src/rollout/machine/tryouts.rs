@@ -105,6 +105,7 @@ impl<'a> Machine<'_, 'a> {
             (When::Before, _) if *live && news.is_some_and(|files| of.live.as_deref() == Some(files.digest())) => {
                 self.fail_the_live_content(tryout.reason(), "goes no further", &untouched().message);
             }
+            (When::Before, _) if !live && self.blames_the_renewal(&Cause::new(tryout.reason(), &what)) => {}
             (When::Before, Some(digest)) if !live && is_the_latest => {
                 self.record_failure_of_the_latest(digest, untouched(), false)
             }

@@ -56,6 +56,8 @@ impl Machine<'_, '_> {
         let Some(change) = self.member.record.state.change().cloned() else { return };
         if self.member.record.is_on_live_trial() {
             self.fail_the_live_content(cause.reason, TAKEN_BACK, &cause.message);
+        } else if self.blames_the_renewal(&cause) {
+            self.member.record.output = Some(Box::new(Output::StaticPod));
         } else if let Some(until) = change.probation.filter(|_| !change.replaces_a_manifest()) {
             // A restart on probation is no way to be rid of it.
             return self.fail_on_probation(until, cause);

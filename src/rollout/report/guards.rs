@@ -21,7 +21,7 @@ pub(super) fn guards(scene: &Scene, members: &[Member]) -> Option<Guards> {
         Guard {
             pod: names::worker_pod("guard", scene.seen.set.name(), member.name(), id, 0),
             node: member.name().into(),
-            serving: member.is_serving(),
+            serving: member.is_in_service(),
             create: member.node_is_ready() && !member.node.cordoned,
         }
     };

@@ -1,5 +1,6 @@
 //! Sums the nodes up into the set's status, and tidies away what is no longer needed.
 
+mod certificates;
 mod guards;
 mod problems;
 mod summary;
@@ -33,12 +34,13 @@ pub(super) fn conclude(mut scene: Scene, mut members: Vec<Member>, mut effects: 
     requests::echo(&mut scene.status, &members);
     allowance::end_once_it_is_used(&mut scene, &members);
     scene.status.warnings.extend(scene.status.left_out.clone());
+    let of_certificates = certificates::record(&mut scene, &members, &mut effects);
     announce_news(&scene, &mut effects);
     let released = scene.is_deleting() && end_the_removal(&scene, &members, &mut effects);
     effects.alarms.extend(scene.seen.refused_writes.iter().map(|refused| refused.degrades_at(scene.spec)));
 
     let guards = guards::guards(&scene, &members);
-    let summary = summary::of(&scene, &members, halted, budget_is_spent);
+    let summary = summary::of(&scene, &members, halted, budget_is_spent, &of_certificates);
     let conditions = conditions::conditions(&summary, &scene.status.conditions, scene.now);
     let Scene { mut status, seen, spec, now, .. } = scene;
     (status.conditions, status.format) = (conditions, Some(STATUS_FORMAT));

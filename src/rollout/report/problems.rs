@@ -112,7 +112,8 @@ fn diagnose(scene: &Scene, member: &Member, budget_is_spent: bool, group_is_name
         return Some(Cause::new(Reason::NodeNotReady, format!("the node is not Ready: {why}")));
     }
     let record = &member.record;
-    let setback = record.jobs().find_map(|job| job.setback.as_ref());
+    // A look at certificates holds nothing up, and has a warning of its own.
+    let setback = record.work().filter(|(role, _)| *role != names::EXAMINER).find_map(|(_, job)| job.setback.as_ref());
     let unrenderable =
         member.unrenderable.as_ref().filter(|it| it.reason != Reason::RevisionNotFound || !record.is_busy());
     // What is in the node's folder is told whether or not anything is waiting to be written there.

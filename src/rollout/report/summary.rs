@@ -5,7 +5,7 @@ use super::{
     problems::{has_lasted, holds_from},
 };
 use crate::{
-    api::{ConditionType, Problem, Reason},
+    api::{Cause, ConditionType, Problem, Reason},
     conditions::{self, Hold, Summary},
     rollout::{
         members::{Member, Role},
@@ -14,7 +14,13 @@ use crate::{
 };
 use std::collections::BTreeMap;
 
-pub(super) fn of<'a>(scene: &'a Scene, members: &'a [Member], halted: bool, budget_is_spent: bool) -> Summary<'a> {
+pub(super) fn of<'a>(
+    scene: &'a Scene,
+    members: &'a [Member],
+    halted: bool,
+    budget_is_spent: bool,
+    of_certificates: &'a [Cause],
+) -> Summary<'a> {
     let present = || members.iter().filter(|member| member.role != Role::Deferred);
     let mut at_revision = BTreeMap::new();
     for member in present() {
@@ -36,6 +42,7 @@ pub(super) fn of<'a>(scene: &'a Scene, members: &'a [Member], halted: bool, budg
         refusal: status.refusal.as_ref(),
         live_failure: status.live.as_ref().and_then(|live| live.failure.as_ref()),
         refused_writes: refused_writes.filter(|refused| has_lasted(scene, refused)).map(|it| &it.cause).collect(),
+        of_certificates,
         waits_for: status.waits_for_its_group(),
         follows: status.waits_for_an_upgrade(),
         failures: unskipped.filter_map(|member| Some((member.name(), member.record.failure.as_ref()?))).collect(),
@@ -54,6 +61,7 @@ fn is_done(member: &Member) -> bool {
         && member.is_serving()
         && !keeps_crashing
         && !member.record.restart
+        && !member.record.awaits_a_renewal()
 }
 
 fn is_lone_restart(scene: &Scene, members: &[Member]) -> bool {
@@ -69,6 +77,9 @@ fn guarded<'m>(scene: &Scene, member: &'m Member) -> Option<(&'m str, &'m Proble
 
 fn hold(scene: &Scene, members: &[Member], halted: bool) -> Option<Hold> {
     let behind = || members.iter().filter(|member| is_behind(member));
+    let is_at_work = |Member { record, .. }: &Member| {
+        record.is_being_changed() || record.is_preparing() || record.renewal().is_some()
+    };
     let (reason, why) = if let Some(refusal) = &scene.status.refusal {
         let until = if refusal.reason == Reason::WriteRefused { "it can be stored" } else { "the spec is accepted" };
         (Reason::Invalid, format!("no new revision goes out until {until}"))
@@ -76,6 +87,11 @@ fn hold(scene: &Scene, members: &[Member], halted: bool) -> Option<Hold> {
         (Reason::Halted, "the latest revision has failed; publish a fix, or, if the node was at fault, mend it and send a retry request".into())
     } else if let Some((node, Problem { cause, .. })) = members.iter().find_map(|member| guarded(scene, member)) {
         (cause.reason, format!("{node}: {cause}"))
+    } else if let Some(opens) = scene.status.waits_for_a_window().filter(|_| !members.iter().any(is_at_work)) {
+        (
+            Reason::OutsideWindow,
+            format!("no change starts until the next of spec.strategy.windows opens, at {}", String::from(opens)),
+        )
     } else if behind().next().is_none() {
         return None;
     } else if scene.spec.paused {

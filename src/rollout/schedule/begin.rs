@@ -10,6 +10,9 @@ impl Scheduler<'_, '_> {
     /// A change that is under way is carried on: it keeps its way back and its claim.
     pub(super) fn begin(&mut self, member: &mut Member, proposal: &Proposal) {
         self.fleet.count(proposal, member);
+        if proposal.task == Task::Renew {
+            return self.begin_a_renewal(member, proposal);
+        }
         let (task, target, earlier) = (proposal.task, proposal.target.as_ref(), member.record.state.change());
         let mut change = Change {
             from: replaced(member, task),
@@ -55,7 +58,7 @@ impl Scheduler<'_, '_> {
         let (name, effects) = (&record.name, &mut *self.effects);
         let what = record.target_revision.map_or("its earlier manifest".into(), |number| format!("revision {number}"));
         match task {
-            Task::Inspect | Task::Confirm | Task::Revert => {}
+            Task::Inspect | Task::Confirm | Task::Revert | Task::Renew => {}
             Task::Refresh => {
                 effects.tell("UpdatingLiveVolumes", format!("{name} is getting new content in its live volumes"))
             }

@@ -1,6 +1,7 @@
 //! Puts each node's proposals to the gate, begins what it admits, and withdraws what it no longer does.
 
 mod begin;
+mod certificates;
 mod inquiries;
 mod nudges;
 mod orders;
@@ -19,6 +20,7 @@ use super::{
     scene::Scene,
 };
 use crate::api::{Installer, Report, Task, Wait};
+use certificates::Looks;
 use std::time::Duration;
 use tickets::Tickets;
 
@@ -29,12 +31,19 @@ struct Scheduler<'s, 'a> {
     scene: &'s Scene<'a>,
     fleet: Fleet<'s, 'a>,
     tickets: Tickets,
+    looks: Looks,
     effects: &'s mut Effects,
 }
 
 pub(super) fn schedule<'a>(scene: &mut Scene<'a>, members: &mut [Member<'a>], effects: &mut Effects) {
     members.iter_mut().for_each(|member| member.new_live = live::news(scene, member));
-    let mut scheduler = Scheduler { scene, fleet: Fleet::of(scene, members), tickets: Tickets::of(scene), effects };
+    let mut scheduler = Scheduler {
+        scene,
+        fleet: Fleet::of(scene, members),
+        tickets: Tickets::of(scene),
+        looks: Looks::of(members),
+        effects,
+    };
     // Nodes that cost nothing go first, then those that are disturbed already. A leader that goes last hands over once.
     let mut queue: Vec<_> = members.iter_mut().collect();
     queue.sort_by_cached_key(|it| {
@@ -46,6 +55,7 @@ pub(super) fn schedule<'a>(scene: &mut Scene<'a>, members: &mut [Member<'a>], ef
         } else {
             let record = &mut member.record;
             (record.images, record.tryouts, record.surge, record.output, record.inquiry) = Default::default();
+            record.certificates.iter_mut().for_each(|it| (it.look, it.renewal, it.asked) = Default::default());
         }
     }
     let Scheduler { fleet, tickets, .. } = scheduler;
@@ -58,6 +68,7 @@ pub(super) fn schedule<'a>(scene: &mut Scene<'a>, members: &mut [Member<'a>], ef
             member.record.tryouts.is_some() && member.record.tryout().is_none_or(|it| it.job.setback.is_none());
         member.counts()
             && (member.record.is_being_changed()
+                || member.record.renewal().is_some()
                 || is_pulling
                 || is_trying
                 || member.waits.contains(&Wait::Inquiry)
@@ -77,6 +88,7 @@ impl<'a> Scheduler<'_, 'a> {
         if member.node_is_ready() {
             self.keep_the_installer_going(member, admitted);
         }
+        self.attend_to_the_certificates(member);
         nudges::nudge(self.scene, member, self.effects);
         self.end_a_surge_that_is_over(member);
         self.keep_the_output(member);

@@ -90,7 +90,7 @@ fn goal(task: Task, target: Option<&Target>, change: &Change) -> Goal {
         None => Goal::Restore { to: target.deployed(), restart },
     };
     let goal = match task {
-        Task::Inspect => None,
+        Task::Inspect | Task::Renew => None,
         Task::Create | Task::Replace | Task::Restart => target.map(install),
         Task::RollBack => change.from.clone().map(|to| Goal::Restore { to, restart }),
         Task::Revert => change.from.clone().and_then(|from| from.live).map(|live| Goal::Revert { live }),
@@ -107,7 +107,7 @@ fn permit(scene: &Scene, member: &Member, proposal: &Proposal) -> Permit {
     let theirs = member.record.theirs.as_ref().and_then(|theirs| theirs.manifest.sum()).map(String::from);
     let nothing = Permit::default();
     match proposal.task {
-        Task::Inspect | Task::Confirm | Task::Revert => nothing,
+        Task::Inspect | Task::Confirm | Task::Revert | Task::Renew => nothing,
         Task::Create => Permit { absent, deleted, ..nothing },
         Task::Replace if theirs.is_some() => Permit { theirs, ..nothing },
         Task::Replace | Task::Restart => Permit { ours: true, absent, deleted, ..nothing },

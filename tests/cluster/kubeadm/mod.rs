@@ -1,6 +1,7 @@
 //! The examples, the guards and the upgrade, on a control plane that kubeadm wrote. `tests/run` says which modules share a lab.
 
 mod balancer;
+mod certificates;
 mod drift;
 mod encryption;
 mod etcd_versions;

@@ -1,6 +1,7 @@
 //! Tests that disturb only their own sets, and so run side by side.
 
 mod bad_changes;
+mod certificates;
 mod checks;
 mod cleaning_up;
 mod created_again;
@@ -24,3 +25,4 @@ mod starting;
 mod steering;
 mod surges;
 mod way_back;
+mod windows;

@@ -1,6 +1,7 @@
 //! The words that the tests are written in.
 
 pub mod api;
+mod authority;
 mod caller;
 mod certificate;
 mod client;
@@ -23,6 +24,7 @@ pub use std::time::Duration;
 pub use serde_json::{Value, json};
 
 pub use api::{Watch, name_of, text};
+pub use authority::{Authority, DAY, Key, described, end_of, now};
 pub use caller::Caller;
 pub use certificate::pair;
 pub use client::{Client, is_ready};

@@ -4,8 +4,8 @@
 use super::remedy::Remedy;
 use crate::{
     api::{
-        Change, ConditionType, Installer, Job, NodeState, NodeStatus, OnFailure, Problem, Reason, Run, StaticPodSet,
-        Status, Step, Time, Trial, Tryout, Wait, seconds,
+        Change, ConditionType, Installer, Job, NodeState, NodeStatus, OnFailure, Problem, Reason, RenewalStep, Run,
+        StaticPodSet, Status, Step, Time, Trial, Tryout, Wait, seconds,
     },
     conditions, programs,
 };
@@ -90,6 +90,7 @@ impl Reading<'_> {
         let refused_write = ready.filter(|ready| ready.reason == Reason::WriteRefused && status.refusal.is_none());
         let live_failure = status.live.as_ref().and_then(|live| live.failure.as_ref());
         let is_held_by = |reason| status.condition(ConditionType::Progressing).is_some_and(|it| it.reason == reason);
+        let is_degraded_by = |reason| status.condition(ConditionType::Degraded).is_some_and(|it| it.reason == reason);
         let advice = [
             self.set
                 .metadata
@@ -107,6 +108,25 @@ impl Reading<'_> {
             }),
             status.waits_for_its_group().map(|wait| Advice::new(conditions::group_wait(wait), [])),
             status.waits_for_an_upgrade().map(|set| Advice::new(conditions::upgrade_wait(set), [])),
+            status.waits_for_a_window().map(|opens| {
+                Advice::new(
+                    format!("None of spec.strategy.windows is open before {}", String::from(opens)),
+                    self.undo(None),
+                )
+            }),
+            status.nodes.iter().find_map(|node| {
+                let failure = node.certificates.as_ref()?.failure.as_ref()?;
+                let advice =
+                    Advice::new(failure.cause.to_string(), []).once(MENDED, Remedy::Retry(Some(node.name.clone())));
+                let advice = Advice { node: Some(node.name.clone()), ..advice.with_output(node.output.is_some()) };
+                Some(if failure.retry_at <= self.now {
+                    advice
+                } else {
+                    advice.until(failure.retry_at, "it is tried again")
+                })
+            }),
+            is_degraded_by(Reason::CertificateExpiring)
+                .then(|| Advice::new("A certificate is near its end; its warning says who has to renew it", [])),
             spec.paused.then(|| self.going_on("The set is paused", Remedy::Resume)),
             is_held_by(Reason::Canary).then(|| self.of_canary()),
             ready
@@ -157,6 +177,16 @@ impl Reading<'_> {
             (None, Some(change)) if state.is_work() => [failure, Some(self.of_change(change, state))],
             _ if node.question().is_some() => {
                 [failure, Some(Advice::new("asking etcd whether it can spare this member", self.undo(None)))]
+            }
+            _ if let Some(renewal) = node.renewal() => {
+                let what = match renewal.step {
+                    RenewalStep::Write(_) => "writing its new certificates",
+                    RenewalStep::Watch => "the pod must stay Ready with its new certificates",
+                    RenewalStep::Restart(_) => "the pod has to be restarted, to read its new certificates",
+                    RenewalStep::Prove => "checking that the pod has its new certificates",
+                    RenewalStep::PutBack(_) | RenewalStep::Recover(_) => "going back to its old certificates",
+                };
+                [failure, Some(Advice::new(what, []))]
             }
             _ if state == NodeState::Pulling => [
                 failure,

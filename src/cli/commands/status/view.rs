@@ -113,7 +113,10 @@ impl View {
             State::Ready
         } else if status.is(ConditionType::Degraded) || reason == Reason::NoNodesSelected {
             State::Degraded
-        } else if set.spec.paused || reason.is_of_a_guard() || matches!(reason, Reason::Canary | Reason::NodesSkipped) {
+        } else if set.spec.paused
+            || reason.is_of_a_guard()
+            || matches!(reason, Reason::Canary | Reason::NodesSkipped | Reason::OutsideWindow)
+        {
             State::Held
         } else {
             State::Underway

@@ -1,6 +1,8 @@
 //! Four sets on one control plane, planned in a seeded order. Its nodes obey at once, so it shows how
 //! the sets' guards work together, and nothing of installers or kubelets.
 
+mod renewals;
+
 use super::catalogue;
 use crate::{
     api::{ConditionType::*, *},
@@ -39,6 +41,7 @@ struct Plane {
     health: Option<Health>,
     snapshots: usize,
     answering: Option<Release>,
+    certificates: renewals::Files,
 }
 
 impl Plane {
@@ -58,8 +61,9 @@ impl Plane {
             Part { set: serde_json::from_value(set).unwrap(), cluster, stored, pods, replaced }
         };
         let (parts, now, random) = (NAMES.map(part).into(), Time(1_800_000_000_000), fastrand::Rng::with_seed(seed));
-        let (starts, crashes, health, snapshots, answering) = Default::default();
-        let mut plane = Self { parts, now, random, starts, crashes, leader: "node-1", health, snapshots, answering };
+        let (starts, crashes, health, snapshots, answering, certificates) = Default::default();
+        let mut plane =
+            Self { parts, now, random, starts, crashes, leader: "node-1", health, snapshots, answering, certificates };
         plane.wait(700).starts.clear();
         assert!(plane.parts.iter().all(|part| part.set.known().is(Ready)));
         plane
@@ -140,6 +144,9 @@ impl Plane {
                 (pod, WorkerState::Reported(self.install(index, node, order).into()))
             }
             Action::Ask { pod, node, question } => (pod, WorkerState::Answered(Box::new(self.answer(node, question)))),
+            Action::Examine { pod, node, order, .. } => {
+                (pod, WorkerState::Examined(Box::new(self.examine(index, node, order))))
+            }
             Action::Pull { pod, .. } => (pod, WorkerState::Pulled),
             Action::Try { pod, .. } | Action::Print { pod, .. } => (pod, WorkerState::Passed),
             Action::DeleteWorker { pod } => return drop(self.parts[index].cluster.workers.remove(pod)),
@@ -167,7 +174,7 @@ impl Plane {
         if let Some(digest) = digest {
             let (pod, marker) = (&part.pods[&digest], order.fence.id.clone());
             let tag = split_image(pod["containers"][0]["image"].as_str().unwrap()).1.unwrap_or_default();
-            let crashes = self.crashes == Some((index, tag, node));
+            let crashes = self.crashes == Some((index, tag, node)) || self.certificates.is_refused(index, node);
             let mirror = Mirror {
                 node: node.into(),
                 hash: marker.clone(),
@@ -179,6 +186,7 @@ impl Plane {
                 since: self.now,
                 runs: programs::release(pod, None),
                 door: (index == ETCD).then(|| Box::new(programs::door(pod))),
+                certificates: self.certificates.start(index, node, self.now),
                 ..Mirror::default()
             };
             self.starts.push((index, node.into(), tag.into(), order.fallback.is_some()));
