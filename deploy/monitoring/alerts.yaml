@@ -29,6 +29,13 @@ groups:
     annotations:
       summary: Something keeps deleting the installers of {{ $labels.set }}.
       runbook_url: docs/monitoring.md#staticpodinstallersdisappearing
+  - alert: StaticPodCertificateExpiring
+    expr: max by (set) (staticpod_certificates_expiring) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A certificate of {{ $labels.set }} is near its end, and needs a person.
+      runbook_url: docs/monitoring.md#staticpodcertificateexpiring
   - alert: StaticPodOperatorDown
     expr: absent(staticpod_leader == 1)
     for: 5m

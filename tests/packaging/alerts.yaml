@@ -68,3 +68,16 @@ tests:
       exp_annotations:
         summary: No replica of static-pod-operator leads.
         runbook_url: docs/monitoring.md#staticpodoperatordown
+- interval: 1m
+  input_series:
+  - {series: 'staticpod_certificates_expiring{set="etcd", pod="a"}', values: 0x9 2x20}
+  - {series: 'staticpod_certificates_expiring{set="web", pod="a"}', values: 0x30}
+  alert_rule_test:
+  - {alertname: StaticPodCertificateExpiring, eval_time: 14m}
+  - alertname: StaticPodCertificateExpiring
+    eval_time: 16m
+    exp_alerts:
+    - exp_labels: {set: etcd, severity: warning}
+      exp_annotations:
+        summary: A certificate of etcd is near its end, and needs a person.
+        runbook_url: docs/monitoring.md#staticpodcertificateexpiring

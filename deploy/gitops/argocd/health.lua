@@ -17,5 +17,5 @@ elseif ready.reason == "NoNodesSelected" then
 elseif reconciling.status == "True" and not obj.spec.paused then
   return { status = "Progressing", message = ready.message }
 end
--- A pause, a canary, a skipped node or a guard: it goes on only when someone says so.
+-- A pause, a canary, a skipped node, a guard or a window: it goes on only when someone says so, or its time comes.
 return { status = "Suspended", message = ready.message }

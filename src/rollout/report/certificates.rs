@@ -162,7 +162,7 @@ impl Row<'_> {
             Kind::EndsWithItsAuthority => "it may not outlive its CA, so that has to be replaced first".into(),
             Kind::Kubelets => "the kubelet renews it; if it does not, check its rotateCertificates and its pending CSRs".into(),
             Kind::Linked => "its file is a link, so whatever keeps that link has to renew it".into(),
-            _ => "its CA's key is not on the node, so whoever has that must sign a new one; put it in this file's place, and the pod is restarted if need be".into(),
+            _ => "its CA's key is not on the node, so whoever has that must sign a new one; put it in this file's place, and restart the pod unless it reads that again".into(),
         }
     }
 

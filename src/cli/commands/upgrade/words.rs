@@ -56,7 +56,10 @@ pub(super) fn of_what_is_left(plan: &Plan, flags: &str) -> Vec<Line> {
             &format!("Then drain each node in turn, install kubelet {version} from your packages, and restart it."),
             &[],
         );
-        tell("None of that renews a certificate. To see when they end:", &["kubeadm certs check-expiration"]);
+        tell(
+            "The operator renews the certificates when they are due. To see when that is:",
+            &["kubectl staticpod certs"],
+        );
     }
     lines
 }
