@@ -28,7 +28,7 @@ fn text_from_a_file_cannot_steer_a_terminal() {
 #[test]
 fn kubectl_is_offered_commands_flags_and_values() {
     let offer = |words: &[&str]| run(&[&["__complete", "--"], words].concat(), "").out;
-    assert_eq!(offer(&["re"]), "restart\nretry\nresume\nrender\n:4\n");
+    assert_eq!(offer(&["re"]), "restart\nretry\nrenew\nresume\nrender\n:4\n");
     assert_eq!(offer(&["undo", "web", "--to-"]), "--to-revision\n:4\n");
     assert_eq!(offer(&["history", "-o", ""]), "json\nyaml\n:4\n");
     assert_eq!(offer(&["lint", ""]), ":0\n");

@@ -141,7 +141,7 @@ impl Files {
         let is_in_a_file = |it: &X509| leaves.iter().any(|leaf| leaf.certificate == it);
         let replaced = Vec::from_iter(served.certificates.iter().filter(|it| !is_in_a_file(it)));
         for leaf in &leaves {
-            let (holds, life) = match replaced.iter().find(|old| old.is_named_like(leaf.certificate)) {
+            let (holds, life) = match replaced.iter().find(|old| leaf.succeeds(old)) {
                 _ if served.certificates.contains(leaf.certificate) => (Holds::TheFiles, leaf.life()),
                 Some(old) if leaf.file.how != Some(Use::Companion) => (Holds::AnOlder, old.life()),
                 _ => leaf.held_by_the_times(order),
@@ -203,6 +203,11 @@ impl Leaf<'_> {
         }
     }
 
+    /// If the pod has a later one than the file, as after a renewal that went back, the file's end comes first.
+    fn succeeds(&self, old: &X509) -> bool {
+        old.is_named_like(self.certificate) && old.life().1 < self.life().1
+    }
+
     /// For one that the pod does not serve. A file may be written again with the same content.
     fn held_by_the_times(&self, CertificateOrder { usage, known, .. }: &CertificateOrder) -> (Holds, Life) {
         let life = self.life();
@@ -215,7 +220,7 @@ impl Leaf<'_> {
         let is_still_there = |it: &&Certificate| self.file.contents.leaves().any(|leaf| leaf.life().1 == it.life.1);
         match before().find(|it| it.needs_a_restart() || !is_still_there(it)) {
             Some(old) if old.holds == Holds::AnUnknown => (Holds::AnUnknown, life),
-            Some(old) if old.life != life => (Holds::AnOlder, old.life),
+            Some(old) if old.life.1 < life.1 => (Holds::AnOlder, old.life),
             None if before().next().is_none() && Time::from(life.0) + BACKDATING > started => (Holds::AnUnknown, life),
             _ => (Holds::TheFiles, life),
         }

@@ -91,6 +91,10 @@ fn renew(Holder { usage, .. }: &Holder, now: Time, dry_run: bool, account: &mut 
     let _locks = rewrite::lock_the_folders(usage)?;
     let files = Files::of(usage);
     account.faults.extend(files.faults.clone());
+    let authorities = files.leaves().flat_map(|leaf| leaf.chain).filter(|(_, it)| it.life().end() <= now);
+    account.faults.extend(
+        authorities.map(|(file, _)| format!("the CA in {} has expired, and has to be replaced", file.listed.path)),
+    );
     let earlier = account.renewed.clone();
     for leaf in files.leaves().filter(|leaf| is_due(leaf, now) && !earlier.contains(&leaf.file.listed.path)) {
         let path = &leaf.file.listed.path;
@@ -150,7 +154,8 @@ fn static_pods(folder: &Path, account: &mut Account) -> Result<Vec<Holder>, Stri
 
 fn static_pod(pod: &Value) -> Option<Holder> {
     let usage = with_its_references(&programs::certificate_usage(&pod["spec"])?);
-    let (name, table) = (pod["metadata"]["name"].as_str()?, ProcessTable { root: "/proc".into() });
+    let (name, table) =
+        (pod["metadata"]["name"].as_str().unwrap_or("with no name"), ProcessTable { root: "/proc".into() });
     let is_its = |process: &Process| {
         let mut mounts = usage.mounts.iter().filter(|(_, from)| !from.is_empty());
         containers(&pod["spec"]).any(|it| it["name"].as_str() == process.container().as_deref())

@@ -186,6 +186,10 @@ fn a_pod_holds_what_it_read_until_it_restarts() {
         assert_eq!(holds(&node), (Holds::AnOlder, NOW + DAY * 65));
         node.order.known = node.inventory().certificates;
     }
+    let renewed = node.read("a.crt");
+    node.write("a.crt", &node.ca.leaf("a", -300..10).pem);
+    assert_eq!(holds(&node), (Holds::TheFiles, NOW + DAY * 10));
+    node.write("a.crt", &renewed);
     node.order.usage.started = Some(Time::now() + DAY);
     assert_eq!((holds(&node), node.inventory().certificates[0].kind), ((Holds::TheFiles, NOW + DAY * 365), Renewable));
 }

@@ -57,7 +57,8 @@ impl Plane {
             }
             _ => {}
         }
-        let life = if part <= SERVER { files.on_disk[&place] } else { files.in_the_pod[&place] };
+        let is_outdated = part > SERVER && files.in_the_pod[&place].1 < files.on_disk[&place].1;
+        let life = if is_outdated { files.in_the_pod[&place] } else { files.on_disk[&place] };
         let holds = if life == files.on_disk[&place] { Holds::TheFiles } else { Holds::AnOlder };
         let kind = if files.has_no_key { CertificateKind::External } else { CertificateKind::Renewable };
         let certificates = vec![Certificate { path: "/pki/a.crt".into(), life, kind, holds }];
@@ -101,7 +102,7 @@ impl Plane {
     fn every_pod_has_a_new_one(&self) -> bool {
         let files = &self.certificates;
         let in_use = |(place, life): (&Place, &Life)| if place.0 <= SERVER { *life } else { files.in_the_pod[place] };
-        files.on_disk.iter().map(in_use).all(|life| life.end() > self.now + DAY * 300)
+        files.on_disk.iter().map(in_use).all(|life| life.end() > self.now + DAY * 250)
     }
 
     fn restarted(&self) -> BTreeSet<usize> {

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    api::{Found, Survey, Time},
+    api::{Certificate, CertificateKind, CertificateReport, Found, Holds, Inventory, Life, Survey, Time},
     rollout::{Action, Cluster, Mirror, Node, Worker, WorkerState},
     simulator::catalogue::facts,
 };
@@ -25,6 +25,11 @@ fn run(world: &mut World, cluster: &mut Cluster, pod: impl Fn(&str) -> Mirror) -
         largest = largest.max(serde_json::to_string(&plan.status).unwrap().len());
         cluster.workers.clear();
         for action in plan.actions_given(Some(&plan.status)) {
+            if let Action::Examine { pod, .. } = action {
+                let state = WorkerState::Examined(Box::new(CertificateReport::Read(largest_inventory(world.now))));
+                let worker = Worker { set_uid: world.set.id().into(), deleting: false, state };
+                cluster.workers.insert(pod.clone(), Arc::new(worker));
+            }
             let Action::Install { pod: name, node, order, .. } = action else { continue };
             let crate::api::Goal::Install { content, .. } = &order.goal else { continue };
             let (digest, marker) = (content.digest.clone(), order.fence.id.clone());
@@ -153,4 +158,22 @@ fn five_hundred_nodes_are_worked_on_at_a_time() {
         assert_eq!(status.nodes.iter().filter(|node| node.state.change().is_some()).count(), 500);
         world.change_set(|set| set.status = Some(status));
     }
+}
+
+fn largest_inventory(now: Time) -> Inventory {
+    let life = Life(now.into(), (now + seconds(30_000_000)).into());
+    let certificate = |kind| Certificate { path: "p".repeat(128), life, kind, holds: Holds::TheFiles };
+    let certificates = [CertificateKind::Renewable, CertificateKind::EndsWithItsAuthority].repeat(8);
+    let certificates = certificates.into_iter().map(certificate).collect();
+    Inventory { certificates, references: vec!["r".repeat(128); 4], faults: vec!["f".repeat(200); 3] }
+}
+
+#[test]
+fn the_certificates_of_a_thousand_nodes_fit() {
+    let mut world = World::new(0, |spec| spec.min_ready_seconds = Some(0));
+    let pod = |_: &str| Mirror { ready: true, certificates: Some(Arc::default()), ..Mirror::default() };
+    let largest = run(&mut world, &mut fleet(1000), pod);
+    let has_two = |node: &crate::api::NodeStatus| node.certificates.as_ref().unwrap().inventory.certificates.len() == 2;
+    assert!(world.status().nodes.iter().all(has_two) && world.status().certificates.len() == 64);
+    assert!(largest < LIMIT, "{largest}");
 }
