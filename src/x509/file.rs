@@ -8,6 +8,7 @@ use std::ops::Range;
 
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 const END: &str = "-----END CERTIFICATE-----";
+const BOM: &[u8] = "\u{feff}".as_bytes();
 /// A file with more is a store of public roots, some of which have always just expired.
 const MOST_IN_A_BUNDLE: usize = 10;
 const INLINE: [(&str, &str, &str); 2] =
@@ -36,6 +37,12 @@ fn blocks(bytes: &[u8]) -> Vec<(Range<usize>, Option<Vec<u8>>)> {
     };
     let (mut found, mut from) = (Vec::new(), 0);
     while let Some(start) = find(BEGIN, from) {
+        // In the middle of a line it is only spoken of, as by a script.
+        let before = bytes[..start].trim_ascii_end();
+        if !matches!(before, b"" | BOM) && !bytes[before.len()..start].iter().any(|byte| b"\r\n".contains(byte)) {
+            from = start + BEGIN.len();
+            continue;
+        }
         from = find(END, start + BEGIN.len()).map_or(bytes.len(), |end| end + END.len());
         found.push((start..from, pem::parse(&bytes[start..from]).ok().map(Pem::into_contents)));
     }

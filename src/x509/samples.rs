@@ -16,7 +16,7 @@ pub struct Sample {
 /// Its life is in days from `NOW`.
 fn make(name: &str, days: Range<i64>, is_ca: bool, by: Option<&Sample>, kind: &'static SignatureAlgorithm) -> Sample {
     let (mut params, key) =
-        (CertificateParams::new(["a.example".into()]).unwrap(), KeyPair::generate_for(kind).unwrap());
+        (CertificateParams::new(["127.0.0.1".into()]).unwrap(), KeyPair::generate_for(kind).unwrap());
     let at = |day: i64| date_time_ymd(1970, 1, 1) + Duration::from_secs((NOW.0 / 1000 + day * 86_400) as u64);
     (params.not_before, params.not_after) = (at(days.start), at(days.end));
     params.distinguished_name.push(DnType::CommonName, name);

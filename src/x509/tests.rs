@@ -39,7 +39,16 @@ fn a_file_as_people_save_it_is_renewed_in_place() {
     let folded = kubeconfig.replace(data, &format!("|\n      {}\n      {}", &data[..64], &data[64..]));
     let chain = format!("Bag Attributes\n{}{}{}", leaf.key, leaf.pem, ca.pem);
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let texts = [leaf.pem.trim().into(), windows(&chain), chain, windows(&kubeconfig), json, folded, kubeconfig];
+    let texts = [
+        leaf.pem.trim().into(),
+        windows(&leaf.pem),
+        windows(&chain),
+        chain,
+        windows(&kubeconfig),
+        json,
+        folded,
+        kubeconfig,
+    ];
     for before in texts.map(String::into_bytes).into_iter().chain([old.der.clone()]) {
         let after = replace(&before, &old.der, &new.der).unwrap();
         let (found, others) = (Contents::of(&after), Contents::of(&before).certificates.len() - 1);
@@ -65,6 +74,12 @@ fn no_damage_to_a_file_panics_or_passes_for_the_cas_signature() {
             replace(&bytes, &old.der, &issuer.der);
         }
     }
+}
+
+#[test]
+fn a_file_that_only_speaks_of_a_certificate_is_not_damaged() {
+    assert!(!Contents::of(b"grep -- '-----BEGIN CERTIFICATE-----' a.crt").is_damaged);
+    assert!(Contents::of(b"ca: |\n  -----BEGIN CERTIFICATE-----\n  AAAA").is_damaged);
 }
 
 #[test]

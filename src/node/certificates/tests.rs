@@ -212,3 +212,68 @@ fn a_report_on_the_most_files_with_the_longest_paths_fits_and_keeps_the_soonest(
     let text = shortened(report).unwrap();
     assert!(text.len() <= LONGEST_REPORT && String::from_utf8(text).unwrap().matches("Renewable").count() > 10);
 }
+
+/// A program that serves `a.crt`. Its pod's port is the result.
+fn serve(
+    node: &mut Node,
+    answer: &'static str,
+    certificate: impl Fn(String) -> Option<String> + Send + 'static,
+) -> u16 {
+    use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+    use std::io::{Read, Write};
+    let (leaf, listener) = (node.ca.leaf("a", -9000..4000), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (port, file) = (listener.local_addr().unwrap().port(), node.folder.path().join("a.crt"));
+    node.uses("a.crt", Some(&leaf.pem));
+    (node.order.usage.ports, node.order.usage.started) = (vec![port], Some(Time(1)));
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten().take(100) {
+            let Some(pem) = certificate(fs::read_to_string(&file).unwrap()) else { continue };
+            let chain = vec![CertificateDer::from_pem_slice(pem.as_bytes()).unwrap()];
+            let config = rustls::ServerConfig::builder_with_provider(crate::x509::crypto().into());
+            let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+            let config = config.with_single_cert(chain, PrivateKeyDer::from_pem_slice(leaf.key.as_bytes()).unwrap());
+            let mut connection = rustls::ServerConnection::new(config.unwrap().into()).unwrap();
+            let mut tls = rustls::Stream::new(&mut connection, &mut stream);
+            _ = tls.read(&mut [0; 4096]).and_then(|_| tls.write_all(answer.as_bytes()));
+        }
+    });
+    port
+}
+
+fn what_is_held_after_a_renewal(program: fn(&str, String) -> Option<String>) -> Result<Holds, String> {
+    let (mut node, first) = (Node::with(Sample::root("ca", -9999..30_000)), std::sync::OnceLock::new());
+    serve(&mut node, "", move |file| program(first.get_or_init(|| file.clone()), file));
+    let before = node.read("a.crt");
+    let result = node.renews(NOW, None).map(|_| node.inventory().certificates[0].holds);
+    assert_eq!(node.read("a.crt") == before, result.is_err());
+    result
+}
+
+#[test]
+fn a_program_that_serves_the_new_one_needs_no_restart() {
+    assert_eq!(what_is_held_after_a_renewal(|_, file| Some(file)), Ok(Holds::TheFiles));
+}
+
+#[test]
+fn a_program_that_serves_on_with_the_old_one_does() {
+    assert_eq!(what_is_held_after_a_renewal(|first, _| Some(first.into())), Ok(Holds::AnOlder));
+}
+
+#[test]
+fn a_program_that_stops_serving_gets_the_old_one_back() {
+    let result = what_is_held_after_a_renewal(|first, file| (file == first).then_some(file));
+    assert!(result.unwrap_err().contains("the old certificates are back, because the program stopped serving TLS"));
+}
+
+#[test]
+fn a_kubeconfig_that_the_api_server_turns_away_gets_the_old_one_back() {
+    let (mut server, mut node) = (Node::with(Sample::root("ca", -9999..30_000)), Node::new());
+    let port = serve(&mut server, "HTTP/1.1 401 No\r\ncontent-length: 0\r\n\r\n", Some);
+    let file = node.ca.leaf("admin", -300..65).in_a_kubeconfig(&server.ca);
+    let file = file.replace("  cluster:\n", &format!("  cluster:\n    server: https://127.0.0.1:{port}\n"));
+    let file = file + "current-context: a\ncontexts: [{name: a, context: {cluster: a, user: a}}]\n";
+    node.uses("admin.conf", Some(&file));
+
+    assert!(node.renews(NOW, None).unwrap_err().contains("the API server refused the new one"));
+    assert_eq!(node.read("admin.conf"), file);
+}

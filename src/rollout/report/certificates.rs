@@ -107,7 +107,11 @@ fn hindrance(scene: &Scene, member: &Member) -> Option<String> {
 impl Row<'_> {
     /// The operator's own raise none while nothing is in its way, unless it has come too late.
     fn warns_at(&self) -> Time {
-        if self.is_in_hand { self.certificate.life.end() } else { self.certificate.warns_at() }
+        match self.certificate {
+            it if self.is_in_hand => it.life.end(),
+            it if it.holds == Holds::AnUnknown => it.life.0.into(),
+            it => it.warns_at(),
+        }
     }
 
     fn degrades_at(&self) -> Time {
@@ -153,6 +157,9 @@ impl Row<'_> {
                 (None, Holds::AnUnknown, _) => "the pod may hold an older one, so the operator restarts it".into(),
                 (Some(why), Holds::TheFiles, Kind::Renewable) => {
                     format!("the operator does not renew it, because {why}")
+                }
+                (Some(_), Holds::AnUnknown, _) => {
+                    format!("the pod may hold an older one, which ends sooner; run: {restart}")
                 }
                 (Some(_), ..) => format!("the pod gets a newer one only as it starts; run: {restart}"),
             };

@@ -38,7 +38,7 @@ pub(super) fn of<'a>(
         at_revision,
         complete: status.stable_revision == status.latest_revision || members.is_empty(),
         pending: present().filter(|member| !is_done(member)).count(),
-        hold: hold(scene, members, halted),
+        hold: hold(scene, members, halted).or_else(|| outside_a_window(scene, members)),
         refusal: status.refusal.as_ref(),
         live_failure: status.live.as_ref().and_then(|live| live.failure.as_ref()),
         refused_writes: refused_writes.filter(|refused| has_lasted(scene, refused)).map(|it| &it.cause).collect(),
@@ -77,9 +77,6 @@ fn guarded<'m>(scene: &Scene, member: &'m Member) -> Option<(&'m str, &'m Proble
 
 fn hold(scene: &Scene, members: &[Member], halted: bool) -> Option<Hold> {
     let behind = || members.iter().filter(|member| is_behind(member));
-    let is_at_work = |Member { record, .. }: &Member| {
-        record.is_being_changed() || record.is_preparing() || record.renewal().is_some()
-    };
     let (reason, why) = if let Some(refusal) = &scene.status.refusal {
         let until = if refusal.reason == Reason::WriteRefused { "it can be stored" } else { "the spec is accepted" };
         (Reason::Invalid, format!("no new revision goes out until {until}"))
@@ -87,11 +84,6 @@ fn hold(scene: &Scene, members: &[Member], halted: bool) -> Option<Hold> {
         (Reason::Halted, "the latest revision has failed; publish a fix, or, if the node was at fault, mend it and send a retry request".into())
     } else if let Some((node, Problem { cause, .. })) = members.iter().find_map(|member| guarded(scene, member)) {
         (cause.reason, format!("{node}: {cause}"))
-    } else if let Some(opens) = scene.status.waits_for_a_window().filter(|_| !members.iter().any(is_at_work)) {
-        (
-            Reason::OutsideWindow,
-            format!("no change starts until the next of spec.strategy.windows opens, at {}", String::from(opens)),
-        )
     } else if behind().next().is_none() {
         return None;
     } else if scene.spec.paused {
@@ -105,4 +97,13 @@ fn hold(scene: &Scene, members: &[Member], halted: bool) -> Option<Hold> {
         (Reason::NodesSkipped, format!("spec.strategy.skipNodes leaves {} behind", conditions::some_of(&skipped)))
     };
     Some(Hold { reason, why })
+}
+
+fn outside_a_window(scene: &Scene, members: &[Member]) -> Option<Hold> {
+    let is_at_work = |Member { record, .. }: &Member| {
+        record.is_being_changed() || record.is_preparing() || record.renewal().is_some()
+    };
+    let opens = String::from(scene.status.waits_for_a_window().filter(|_| !members.iter().any(is_at_work))?);
+    let why = format!("no change starts until the next of spec.strategy.windows opens, at {opens}");
+    Some(Hold { reason: Reason::OutsideWindow, why })
 }

@@ -56,3 +56,20 @@ fn a_reboot_on_probation_is_not_held_against_the_revision() {
     web.becomes("Ready", "True");
     assert_eq!(web.starts("node-1"), ["v1", "v2", "v2"]);
 }
+
+#[test]
+fn a_power_cut_in_a_renewal_leaves_the_certificate_with_its_key_and_the_renewal_is_finished() {
+    use host_certificates::*;
+    let web = started(with_certificates(lab_alone().set("cut-renewal"), DUE).on_one_node(), READS_IT);
+    let ledger = web.folder("node-1").join("renewal.json");
+    eventually("the renewer has begun", || ledger.exists());
+
+    web.lab.power_off("node-1");
+
+    let stem = pki(&web, "node-1").join("web").display().to_string();
+    sh(&format!("cmp <(openssl x509 -noout -pubkey -in {stem}.crt) <(openssl pkey -pubout -in {stem}.key)")).ok();
+    web.lab.run(&["power-on", "node-1"]);
+    is_renewed_everywhere(&web);
+    assert_eq!(std::fs::read(web.state_file("node-1", "held")).unwrap(), leaves(&web)[0]);
+    assert!(web.events().iter().all(|event| event["reason"] != "RenewalFailed"));
+}

@@ -100,7 +100,7 @@ mod alone {
     #[ignore = "slow: two lives of a certificate"]
     fn a_short_lived_certificates_are_renewed_twice_with_no_failed_request() {
         let lab = lab_alone();
-        have_kubeadm_renew_for(&lab, "10m");
+        have_kubeadm_renew_for(&lab, "13m");
         let first = kubeadms_dates(&lab, "node-1");
         let components = taken_over();
         let (caller, client, before) = (Caller::of_the_api_server(), client_of_every_server(), ids(&components));

@@ -1,76 +1,14 @@
 //! Certificates in the nodes' files, under a pod that reads them only as it starts.
 
 use std::fs::{self, Permissions};
-use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
-use std::path::PathBuf;
 
+use crate::support::host_certificates::*;
 use crate::support::*;
-
-const DUE: Range<i64> = -300 * DAY..65 * DAY;
-const FRESH: Range<i64> = -DAY..364 * DAY;
-const READS_IT: &str = "cp /pki/web.crt /state/held";
-
-fn pki(web: &Set, node: &str) -> PathBuf {
-    on_node(node, &format!("var/lib/witnessed/{}-pki", web.name))
-}
-
-fn leaf(web: &Set, node: &str) -> PathBuf {
-    pki(web, node).join("web.crt")
-}
-
-fn leaves(web: &Set) -> [Vec<u8>; 3] {
-    NODES.map(|node| fs::read(leaf(web, node)).unwrap())
-}
-
-fn issue(web: &Set, node: &str, life: Range<i64>) {
-    Authority::of(&pki(web, node)).issue(&pki(web, node).join("web"), Key::P384, "/O=team/CN=web", life);
-}
-
-/// Each node has its own CA, and the first is RSA.
-fn with_certificates(purpose: &str, life: Range<i64>) -> Set {
-    let web = lab().set(purpose);
-    for (node, key) in NODES.into_iter().zip([Key::Rsa, Key::P384, Key::P384]) {
-        Authority::new(&pki(&web, node), key);
-        issue(&web, node, life.clone());
-    }
-    let owner = web.name.clone();
-    using_those_of(web, &owner)
-}
-
-fn using_those_of(web: Set, owner: &str) -> Set {
-    let folder = json!({"name": "pki", "hostPath": {"path": format!("/var/lib/witnessed/{owner}-pki")}});
-    let flags = json!(["-", "--cert-file=/pki/web.crt", "--key-file=/pki/web.key", "--signing-key=/pki/ca.key"]);
-    web.mounting(folder, json!({"mountPath": "/pki"})).with_container(json!({"args": flags}))
-}
-
-/// Renewal is off until the certificates are listed, so that only its restarts are counted.
-fn started(web: Set, prelude: &str) -> Set {
-    web.publish_with("v1", prelude);
-    let web = web.with(json!({"certificates": {"renew": false}})).created();
-    eventually("the certificates are listed", || !listed(&web).is_empty());
-    let nodes = api::items(&web.status()["nodes"]).len();
-    within(150, "those of each node", || listed(&web).len() == nodes);
-    web.count_restarts_from_now();
-    web.edit(json!({"certificates": null}));
-    web
-}
-
-/// The leaves.
-fn listed(web: &Set) -> Vec<Value> {
-    api::items(&web.status()["certificates"]).iter().filter(|it| it["authority"] != true).cloned().collect()
-}
-
-#[track_caller]
-fn is_renewed_everywhere(web: &Set) {
-    let next_year = jiff::Timestamp::from_second(now() + 360 * DAY).unwrap().to_string();
-    within(240, "status has the new dates", || listed(web).iter().all(|it| *text(&it["notAfter"]) > *next_year));
-    web.becomes("Ready", "True");
-}
 
 #[test]
 fn a_leaf_that_is_due_is_renewed_one_node_at_a_time_and_only_the_renewer_can_read_the_key() {
-    let web = with_certificates("renew", DUE).with(json!({"strategy": {"maxUnavailable": 3}}));
+    let web = with_certificates(lab().set("renew"), DUE).with(json!({"strategy": {"maxUnavailable": 3}}));
     chown(leaf(&web, "node-2"), Some(12), Some(34)).unwrap();
     fs::set_permissions(leaf(&web, "node-2"), Permissions::from_mode(0o640)).unwrap();
     let before = NODES.map(|node| described(&leaf(&web, node)));
@@ -114,7 +52,7 @@ fn a_leaf_that_is_due_is_renewed_one_node_at_a_time_and_only_the_renewer_can_rea
 
 #[test]
 fn a_renewal_that_the_pod_cannot_start_with_goes_back_and_no_further() {
-    let web = with_certificates("pinned", FRESH);
+    let web = with_certificates(lab().set("pinned"), FRESH);
     NODES.iter().for_each(|node| _ = fs::copy(leaf(&web, node), pki(&web, node).join("pinned")).unwrap());
     let web = started(web, "[ ! -e /pki/pinned ] || cmp /pki/web.crt /pki/pinned || exit 7");
     let before = leaves(&web);
@@ -136,7 +74,7 @@ fn a_renewal_that_the_pod_cannot_start_with_goes_back_and_no_further() {
 
 #[test]
 fn with_no_key_nothing_is_written_and_the_set_says_who_must_act_until_they_have() {
-    let web = with_certificates("external", -900..200).on_one_node();
+    let web = with_certificates(lab().set("external"), -900..200).on_one_node();
     let (folder, elsewhere) = (pki(&web, "node-1"), tempfile::tempdir().unwrap());
     sh(&format!("cd {}; cp ca.crt {1}; mv ca.key {1}", folder.display(), elsewhere.path().display())).ok();
     let (web, who) =
@@ -165,7 +103,7 @@ fn with_no_key_nothing_is_written_and_the_set_says_who_must_act_until_they_have(
 
 #[test]
 fn a_file_that_two_sets_use_is_renewed_once_and_both_pods_get_it() {
-    let web = with_certificates("two-a", FRESH).on_one_node();
+    let web = with_certificates(lab().set("two-a"), FRESH).on_one_node();
     let other = started(using_those_of(web.lab.set("two-b").on_one_node(), &web.name), READS_IT);
     let web = started(web, READS_IT);
     // Only root can see into it now.
@@ -192,7 +130,7 @@ fn a_file_that_two_sets_use_is_renewed_once_and_both_pods_get_it() {
 
 #[test]
 fn a_node_that_has_drifted_is_left_alone_and_says_so() {
-    let web = with_certificates("drifted", -340 * DAY..25 * DAY).on_one_node();
+    let web = with_certificates(lab().set("drifted"), -340 * DAY..25 * DAY).on_one_node();
     let web = web.with(json!({"driftPolicy": "Report", "certificates": {"renew": false}})).rolled_out("v1");
     web.warns_of("spec.certificates.renew is false");
     web.write_manifest("node-1", &web.manifest_text("node-1").replace("--key-file", "--edited-key-file"));
@@ -209,7 +147,7 @@ fn a_node_that_has_drifted_is_left_alone_and_says_so() {
 
 #[test]
 fn one_in_a_secret_is_told_of_and_left_to_its_owner_and_a_damaged_file_is_named() {
-    let web = with_certificates("mounted", -89 * DAY..DAY).on_one_node();
+    let web = with_certificates(lab().set("mounted"), -89 * DAY..DAY).on_one_node();
     let secret = |node: &str| json!({"metadata": {"name": "tls"}, "stringData": {"tls.crt": fs::read_to_string(leaf(&web, node)).unwrap()}});
     issue(&web, "node-3", FRESH);
     let (old, new) = (secret("node-2"), secret("node-3"));

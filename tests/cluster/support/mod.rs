@@ -8,6 +8,7 @@ mod client;
 mod component;
 mod disk;
 mod fleet;
+pub mod host_certificates;
 mod lab;
 mod operator;
 mod proxy;
