@@ -41,6 +41,7 @@ pub enum Use {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CertificateOrder {
     pub set: String,
+    pub node: String,
     pub usage: Usage,
     /// What the last look found, which the pod may still hold.
     pub known: Vec<Certificate>,

@@ -65,7 +65,7 @@ pub(super) fn renew(
     let mut renewed: Vec<_> = files.leaves().filter(is_new).map(|leaf| leaf.file.listed.path.clone()).collect();
     renewed.dedup();
     let after = await_the_program(order, &ledger, &served);
-    if let Some(fault) = fault(&served, &after, &renewed) {
+    if let Some(fault) = fault(order, &served, &after, &renewed) {
         restore(&mut ledger, home, now)?;
         return Err(io::Error::other(format!("the old certificates are back, because {fault}")));
     }
@@ -105,11 +105,17 @@ fn await_the_program(order: &CertificateOrder, ledger: &Ledger, before: &Served)
     }
 }
 
-fn fault(before: &Served, after: &Served, renewed: &[String]) -> Option<String> {
-    let lost = before.ports.iter().find(|port| !after.ports.contains(port) && !renewed.is_empty());
-    let refused = || renewed.iter().find(|path| peers::is_turned_away(Path::new(path)));
-    (lost.map(|port| format!("the program stopped serving TLS on port {port}")))
-        .or_else(|| refused().map(|path| format!("the API server refused the new one in {path}")))
+fn fault(order: &CertificateOrder, before: &Served, after: &Served, renewed: &[String]) -> Option<String> {
+    if renewed.is_empty() {
+        None
+    } else if let Some(port) = before.ports.iter().find(|port| !after.ports.contains(port)) {
+        Some(format!("the program stopped serving TLS on port {port}"))
+    } else if peers::the_kubelet_refuses_the_api_server(order, after) {
+        Some("the kubelet refused the API server's new one".into())
+    } else {
+        let refused = renewed.iter().find(|path| peers::the_api_refuses(Path::new(path)));
+        refused.map(|path| format!("the API server refused the new one in {path}"))
+    }
 }
 
 pub(super) fn put_back(order: &CertificateOrder, began: Time, home: &Path, now: Time) -> io::Result<CertificateReport> {

@@ -27,9 +27,6 @@ pub struct Rescue {
     /// The kubelet's kubeconfig. Its certificate is renewed only if it has expired
     #[arg(long, default_value = "/etc/kubernetes/kubelet.conf", value_name = "FILE")]
     kubelet_kubeconfig: PathBuf,
-    /// In a container: where the node's own / is mounted
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
     /// Say what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -54,10 +51,6 @@ fn say(text: &str) -> io::Result<()> {
 }
 
 pub fn rescue(options: &Rescue) -> Result<(), Box<dyn Error>> {
-    if let Some(root) = &options.root {
-        let entered = std::os::unix::fs::chroot(root).and_then(|()| std::env::set_current_dir("/"));
-        entered.map_err(|error| format!("cannot enter {}: {error}; run this as root", root.display()))?;
-    }
     let (now, mut account) = (Time::now(), Account::default());
     let mut holders = static_pods(&options.manifests, &mut account)?;
     holders.extend(kubelet(&options.kubelet_kubeconfig));

@@ -13,7 +13,7 @@ struct Node {
 impl Node {
     fn with(ca: Sample) -> Self {
         let (set, usage, task) = ("web".into(), Usage::default(), CertificateTask::List);
-        let order = CertificateOrder { set, usage, known: Vec::new(), address: None, task };
+        let order = CertificateOrder { set, node: "one".into(), usage, known: Vec::new(), address: None, task };
         let node = Self { folder: tempfile::tempdir().unwrap(), order, ca };
         node.write("ca.crt", &node.ca.pem);
         node.write("ca.key", &node.ca.key);

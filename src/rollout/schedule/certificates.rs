@@ -96,8 +96,14 @@ impl Scheduler<'_, '_> {
         self.effects.alarms.extend(next_try);
         if next_try.is_some_and(|time| time <= scene.now) {
             let (set, address) = (scene.seen.set.name().into(), member.node.facts.ip.clone());
-            let order =
-                Box::new(CertificateOrder { set, usage, known: certificates::known(member).into(), address, task });
+            let order = Box::new(CertificateOrder {
+                set,
+                node: member.name().into(),
+                usage,
+                known: certificates::known(member).into(),
+                address,
+                task,
+            });
             let pod = self.next_try(role, member.name(), job);
             self.effects.actions.push(Action::Examine { pod, node: member.name().into(), role, order });
         }

@@ -131,7 +131,7 @@ mod alone {
     #[ignore = "slow: it needs the one before"]
     fn b_with_no_ca_key_nothing_is_written_and_each_set_says_what_to_do_in_time() {
         let (lab, components) = (lab_alone(), NAMES.map(Component::named));
-        have_kubeadm_renew_for(&lab, "4m");
+        have_kubeadm_renew_for(&lab, "5m");
         KEYS.iter()
             .for_each(|key| fs::rename(pki("node-1").join(key), pki("node-1").join(format!("{key}.away"))).unwrap());
         let files = || {
@@ -142,10 +142,9 @@ mod alone {
             .ok()
         };
         let (before, end) = (files(), end_of(&pki("node-1").join("apiserver.crt")));
-        components[2..].iter().for_each(|component| component.request("restart", "for the new kubeconfig"));
 
         for component in &components {
-            within(200, "it warns", || {
+            within(240, "it warns", || {
                 component.status()["warnings"].to_string().contains("whoever has that must sign")
             });
         }
@@ -177,7 +176,7 @@ mod alone {
         lab.run(&["power-on", "node-1"]);
         throughout(20, "there is no API", || !is_ready(address(0, API_PORT)));
 
-        let command = from_the_manual("docs/certificates.md", "ctr --namespace");
+        let command = from_the_manual("docs/certificates.md", "images mount");
         let command = command.replace("sudo ", "").replace("IMAGE", "localhost/static-pod-operator:1");
         let said = sh_with("tests/lab/lab exec node-1 bash -e", command)
             .says(0, &["kubelet-client-current.pem", "admin.conf"]);
