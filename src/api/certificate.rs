@@ -54,6 +54,8 @@ pub enum CertificateKind {
     Authority,
     /// A leaf whose CA's key is elsewhere.
     External,
+    /// A CA of its issuer's name has its key on the node, but does not confirm the signature.
+    Unconfirmed,
     /// A leaf that lasts as long as its CA already.
     EndsWithItsAuthority,
     Kubelets,

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Usage {
     pub files: Vec<UsedFile>,
+    pub is_cut_short: bool,
     /// Each folder or file as a container sees it, and as the node has it. A kubeconfig may name more files.
     pub mounts: Vec<(String, String)>,
     /// How it uses those.
@@ -116,6 +117,9 @@ pub enum CertificateReport {
 }
 
 impl Usage {
+    pub const MOST_FILES: usize = 16;
+    pub const LONGEST_PATH: usize = 128;
+
     pub fn with(&self, references: &[String]) -> Self {
         let new = references.iter().filter(|path| self.use_of(path).is_none());
         let new = new.map(|path| UsedFile { path: path.clone(), how: self.of_references, is_certain: true });
@@ -146,8 +150,9 @@ impl Usage {
 
     /// The node's path for one that a container sees through a mount.
     pub fn on_the_node(&self, seen: &str) -> Option<String> {
+        let seen = plain(Path::new(seen));
         let through = |(at, from): &'_ (String, String)| {
-            let rest = Path::new(seen).strip_prefix(at).ok()?;
+            let rest = seen.strip_prefix(at).ok()?;
             Some((rest.iter().count(), Path::new(from).join(rest)))
         };
         Self::watchable(&self.mounts.iter().filter_map(through).min()?.1)
@@ -155,10 +160,23 @@ impl Usage {
 
     /// The path in its plain form, if a pod of ours can mount its folder.
     pub fn watchable(path: &Path) -> Option<String> {
-        let path: PathBuf = path.components().collect();
-        let is_plain = path.is_absolute() && path.iter().count() > 2 && path.iter().all(|part| part != "..");
-        let is_the_kernels = ["/dev", "/proc", "/sys"].iter().any(|folder| path.starts_with(folder));
-        let is_fit = |text: &&str| text.len() <= 128 && !text.contains(|c: char| c.is_control() || "$:".contains(c));
-        path.to_str().filter(is_fit).filter(|_| is_plain && !is_the_kernels).map(String::from)
+        let plain = plain(path);
+        let is_the_kernels = ["/dev", "/proc", "/sys"].iter().any(|folder| plain.starts_with(folder));
+        let text = plain.to_str().filter(|text| !text.contains(|c: char| c.is_control() || "$:".contains(c)))?;
+        (plain.is_absolute() && plain.iter().count() > 2 && !is_the_kernels).then(|| text.into())
     }
+
+    /// As much of it as a report and status have room for.
+    pub fn bounded(mut self) -> Self {
+        let all = self.files.len();
+        self.files.retain(|file| file.path.len() <= Self::LONGEST_PATH);
+        self.files.truncate(Self::MOST_FILES);
+        Self { is_cut_short: self.files.len() < all, ..self }
+    }
+}
+
+fn plain(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    path.iter().for_each(|part| if part == ".." { _ = plain.pop() } else { plain.push(part) });
+    plain
 }

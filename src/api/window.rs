@@ -72,7 +72,7 @@ impl Window {
             .map_err(|_| format!(r#"start: {} is no time of day; write one from "00:00" to "23:59""#, self.start))?;
         let duration = self.duration.parse::<SignedDuration>().ok().filter(|it| it.as_mins() >= 1 && *it <= LONGEST);
         let duration = duration.ok_or_else(|| {
-            format!("duration: {} is no time from 1m to 168h; write it as 4h or 1h30m", self.duration)
+            format!("duration: {} is not from 1m to 168h in hours and minutes; write it as 24h or 1h30m", self.duration)
         })?;
         let name = self.time_zone.as_deref().unwrap_or("UTC");
         let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());

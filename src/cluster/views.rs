@@ -213,8 +213,9 @@ fn mirror(pod: &Pod, status: &PodStatus) -> Option<Mirror> {
     Some(Mirror {
         runs: programs::release(&written, None),
         door: Program::of(&written).filter(|it| it.has_a_quorum()).map(|_| Box::new(programs::door(&written))),
-        certificates: programs::certificate_usage(&written)
-            .map(|usage| Arc::new(Usage { started: containers::all(status).filter_map(started).min(), ..usage })),
+        certificates: programs::certificate_usage(&written).map(|usage| {
+            Arc::new(Usage { started: containers::all(status).filter_map(started).min(), ..usage.bounded() })
+        }),
         node: spec.node_name.clone()?,
         node_uid: pod.owner_references().first().map(|owner| owner.uid.clone()),
         hash: short_hash(&annotation(names::CONFIG_HASH)?),

@@ -8,8 +8,6 @@ use crate::{
 use serde_json::Value;
 use std::path::Path;
 
-/// Their dates have to fit into a termination message.
-const MOST_FILES: usize = 16;
 const MOST_PORTS: usize = 6;
 /// An API server makes this one as it starts, talks to itself with it, and never renews it.
 const LOOPBACK: &str = "apiserver-loopback-client";
@@ -48,7 +46,6 @@ pub fn certificate_usage(pod: &Value) -> Option<Usage> {
     usage.files.sort_by_key(|file| (file.path.clone(), file.how));
     usage.files.dedup_by_key(|file| file.path.clone());
     usage.files.sort_by_key(|file| !file.is_certain);
-    usage.files.truncate(MOST_FILES);
     usage.ports.sort_unstable();
     usage.ports.dedup();
     usage.ports.truncate(MOST_PORTS);
@@ -74,7 +71,11 @@ fn host_mounts(pod: &Value, container: &Value) -> Vec<(String, String)> {
 fn named_paths(container: &Value) -> Vec<(String, &str)> {
     let plain = |name: &str| name.trim_start_matches('-').to_lowercase().replace('_', "-");
     let (mut settings, mut last_flag) = (Vec::new(), "");
-    for word in words(container).into_iter().flat_map(str::split_whitespace) {
+    let is_one_setting = |word: &str| word.starts_with('-') && word.contains("=/") && !word.contains(" -");
+    for word in words(container)
+        .into_iter()
+        .flat_map(|it| if is_one_setting(it) { vec![it] } else { it.split_whitespace().collect() })
+    {
         let (name, value) = word.split_once('=').unwrap_or((last_flag, word));
         settings.push((plain(name), value));
         last_flag = if word.starts_with('-') && !word.contains('=') { word } else { "" };
@@ -177,10 +178,14 @@ mod tests {
         let pod = json!({"containers": [{
             "command": ["sh", "-c", "exec web --cert '/tls/a' --key=/tls/b.pem --sni=/tls/c.crt,/tls/c.key:name --ca=/in/image.crt"],
             "env": [{"name": "KUBECONFIG", "value": "/tls/d"}, {"name": "CERT", "value": "/tls/scratch/e.crt"},
-                {"name": "CERT", "value": "/tls/../f.crt"}],
+                {"name": "CERT", "value": "/tls/../f.crt"}, {"name": "CERT", "value": "/tls/x/../g.crt"}],
+"args": ["--cert-file=/tls/h i"],
             "volumeMounts": [{"name": "host", "mountPath": "/tls"}, {"name": "scratch", "mountPath": "/tls/scratch"},
                 {"name": "host", "mountPath": "/etc/kubernetes/admin.conf", "subPath": "admin.conf"}]}],
             "volumes": [{"name": "host", "hostPath": {"path": "/etc/kubernetes"}}, {"name": "scratch", "emptyDir": {}}]});
-        assert_eq!(files_of(&pod), ["c.crt", "d", "a", "admin.conf"].map(|name| format!("{name} ReadAtStart")));
+        assert_eq!(
+            files_of(&pod),
+            ["c.crt", "d", "g.crt", "h i", "a", "admin.conf"].map(|name| format!("{name} ReadAtStart"))
+        );
     }
 }

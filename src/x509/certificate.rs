@@ -53,6 +53,15 @@ impl X509 {
         (ours.subject(), ours.issuer()) == (theirs.subject(), theirs.issuer())
     }
 
+    pub fn names_as_its_issuer(&self, other: &Self) -> bool {
+        self.parsed.tbs_certificate().issuer() == other.parsed.tbs_certificate().subject() && other.is_an_authority()
+    }
+
+    pub fn has_the_key_of(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| it.parsed.tbs_certificate().subject_public_key_info());
+        ours == theirs
+    }
+
     /// The name is not enough: renewing would then sign whatever someone has put into the file.
     pub fn is_signed_by(&self, issuer: &Self) -> bool {
         let theirs = issuer.parsed.tbs_certificate();
@@ -67,6 +76,6 @@ impl X509 {
             let (key, signature) = (key.subject_public_key.raw_bytes(), self.parsed.signature().raw_bytes());
             known.iter().find(is_it)?.verify_signature(key, &signed.to_der().ok()?, signature).ok()
         };
-        self.parsed.tbs_certificate().issuer() == theirs.subject() && issuer.is_an_authority() && verified().is_some()
+        self.names_as_its_issuer(issuer) && verified().is_some()
     }
 }

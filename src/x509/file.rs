@@ -4,7 +4,7 @@ use super::X509;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pem::{EncodeConfig, LineEnding, Pem};
 use serde_json::Value;
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 const END: &str = "-----END CERTIFICATE-----";
@@ -81,6 +81,8 @@ impl Contents {
         } else {
             contents.add(bytes);
         }
+        let mut seen = BTreeSet::new();
+        contents.certificates.retain(|it| seen.insert(it.der.clone()));
         contents
     }
 
@@ -127,14 +129,14 @@ impl Credential {
 pub fn replace(bytes: &[u8], old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
     let Some(file) = as_a_kubeconfig(bytes) else { return replace_plainly(bytes, old, new) };
     let mut text = str::from_utf8(bytes).ok()?.to_owned();
-    for inline in settings(&file, "-data") {
+    for inline in BTreeSet::from_iter(settings(&file, "-data")) {
         let Some(renewed) = decoded(inline).and_then(|it| replace_plainly(&it, old, new)) else { continue };
         // A value may be folded over several lines.
         let (first, last) = inline.split_whitespace().next().zip(inline.split_whitespace().next_back())?;
         let ends = |start: usize| Some(start..start + text[start..].find(last)? + last.len());
         let is_it = |place: &Range<usize>| text[place.clone()].split_whitespace().eq(inline.split_whitespace());
-        let place = text.match_indices(first).filter_map(|(start, _)| ends(start)).find(is_it)?;
-        text.replace_range(place, &BASE64_STANDARD.encode(renewed));
+        let places = Vec::from_iter(text.match_indices(first).filter_map(|(start, _)| ends(start)).filter(is_it));
+        places.into_iter().rev().for_each(|place| text.replace_range(place, &BASE64_STANDARD.encode(&renewed)));
     }
     (text.as_bytes() != bytes).then(|| text.into_bytes())
 }

@@ -31,8 +31,7 @@ pub struct Signer {
 impl Signer {
     /// Or what is wrong with the key, in words that quote nothing of it.
     pub fn new(authority: &X509, key: &[u8]) -> Result<Self, &'static str> {
-        const UNUSABLE: &str =
-            "is no unencrypted PEM key of a kind that we sign with: RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519";
+        const UNUSABLE: &str = "is no unencrypted PEM key of a kind that we sign with: RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519; convert it with `openssl pkey`, or renew with another tool";
         let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| UNUSABLE)?;
         let key = rustls::crypto::ring::sign::any_supported_type(&key).map_err(|_| UNUSABLE)?;
         let public = authority.parsed.tbs_certificate().subject_public_key_info().to_der().ok();

@@ -39,6 +39,7 @@ fn a_file_as_people_save_it_is_renewed_in_place() {
     let folded = kubeconfig.replace(data, &format!("|\n      {}\n      {}", &data[..64], &data[64..]));
     let chain = format!("Bag Attributes\n{}{}{}", leaf.key, leaf.pem, ca.pem);
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let twice = [format!("# Was {data}\n{kubeconfig}"), leaf.pem.repeat(2)];
     let texts = [
         leaf.pem.trim().into(),
         windows(&leaf.pem),
@@ -49,7 +50,7 @@ fn a_file_as_people_save_it_is_renewed_in_place() {
         folded,
         kubeconfig,
     ];
-    for before in texts.map(String::into_bytes).into_iter().chain([old.der.clone()]) {
+    for before in texts.into_iter().chain(twice).map(String::into_bytes).chain([old.der.clone()]) {
         let after = replace(&before, &old.der, &new.der).unwrap();
         let (found, others) = (Contents::of(&after), Contents::of(&before).certificates.len() - 1);
         assert_eq!((Vec::from_iter(found.leaves()), found.certificates.len() - 1), (vec![&new], others));
@@ -89,5 +90,5 @@ fn in_a_bundle_neither_a_ca_with_a_successor_nor_a_public_root_raises_an_alarm()
         Vec::from_iter(Contents::of(text.as_bytes()).authorities_that_matter().map(|it| it.life().end()))
     };
     assert_eq!(ends(format!("{old}{new}{other}")), [NOW + DAY * 900, NOW + DAY * 5]);
-    assert_eq!(ends(other.repeat(11)), []);
+    assert_eq!(ends((0..11).map(|index| Sample::root(&index.to_string(), -9..-1).pem).collect()), []);
 }

@@ -5,6 +5,7 @@ mod files;
 mod import;
 mod lint;
 mod manual;
+mod rescue;
 mod shell;
 mod size;
 mod upgrade;

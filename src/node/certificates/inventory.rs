@@ -41,6 +41,7 @@ pub(super) struct Leaf<'a> {
     pub certificate: &'a X509,
     /// Its CA first, each with its file.
     pub chain: Vec<(&'a ReadFile, &'a X509)>,
+    all: &'a Files,
 }
 
 pub(super) fn read(path: &Path) -> io::Result<(Vec<u8>, Time)> {
@@ -77,18 +78,17 @@ impl Files {
                     let is_beyond_our_mounts = listed.is_a_link && error.kind() == ErrorKind::NotFound;
                     let why =
                         if is_beyond_our_mounts { "it links to another folder".into() } else { error.to_string() };
-                    faults.extend(used.map(|_| format!("{path} cannot be read: {why}")));
+                    faults.push(format!("{path} cannot be read: {why}"));
                     continue;
                 }
             };
-            if contents.is_damaged && used.is_some() {
+            if contents.is_damaged {
                 faults.push(format!("{path} holds a certificate that is damaged or cut short"));
             } else if is_certain && contents.certificates.is_empty() && !contents.is_a_kubeconfig {
                 faults.push(format!("{path} is neither a certificate in PEM or DER nor a kubeconfig in UTF-8"));
             }
             files.push(ReadFile { listed: listed.clone(), how: used.map(|it| it.how), contents, changed });
         }
-        faults.truncate(MOST_FAULTS);
         Self { files, faults }
     }
 
@@ -99,7 +99,12 @@ impl Files {
 
     pub fn leaves(&self) -> impl Iterator<Item = Leaf<'_>> {
         self.of_the_node().flat_map(move |file| {
-            file.contents.leaves().map(move |certificate| Leaf { file, certificate, chain: self.chain(certificate) })
+            file.contents.leaves().map(move |certificate| Leaf {
+                file,
+                certificate,
+                chain: self.chain(certificate),
+                all: self,
+            })
         })
     }
 
@@ -119,6 +124,13 @@ impl Files {
         chain
     }
 
+    /// Those of the leaves, and then those that the pod only trusts.
+    pub fn authorities(&self) -> Vec<(&ReadFile, &X509)> {
+        let trusted =
+            self.of_the_node().flat_map(|file| file.contents.authorities_that_matter().map(move |it| (file, it)));
+        self.leaves().flat_map(|leaf| leaf.chain).chain(trusted).collect()
+    }
+
     pub fn references(&self, usage: &Usage) -> Vec<String> {
         let on_the_node = |file: &ReadFile, named: &String| match Path::new(named).is_absolute() {
             true if file.how != Some(Use::Companion) => usage.on_the_node(named),
@@ -131,7 +143,6 @@ impl Files {
         let mut all: Vec<_> = all.filter(|path| !path.starts_with(names::FOLDER)).collect();
         all.sort();
         all.dedup();
-        all.truncate(MOST_REFERENCES);
         all
     }
 
@@ -148,10 +159,7 @@ impl Files {
             };
             certificates.push(Certificate { path: leaf.file.listed.path.clone(), life, kind: leaf.kind(), holds });
         }
-        let mut authorities = Vec::from_iter(leaves.iter().flat_map(|leaf| leaf.chain.iter().copied()));
-        for file in self.of_the_node() {
-            authorities.extend(file.contents.authorities_that_matter().map(|it| (file, it)));
-        }
+        let authorities = self.authorities();
         for (index, (file, authority)) in authorities.iter().enumerate() {
             if authorities[..index].iter().all(|(_, earlier)| earlier != authority) {
                 certificates.push(plain(&file.listed.path, authority, CertificateKind::Authority));
@@ -163,7 +171,18 @@ impl Files {
         certificates.sort_by_key(|it| (it.path.clone(), it.kind, it.life.1));
         certificates.dedup_by_key(|it| (it.path.clone(), it.kind));
         certificates.sort_by_key(|it| it.life.1);
-        Inventory { certificates, references: self.references(&order.usage), faults: self.faults.clone() }
+        let (all, mut faults) = (self.references(&order.usage), self.faults.clone());
+        let fitting = all.iter().filter(|path| path.len() <= Usage::LONGEST_PATH).take(MOST_REFERENCES);
+        let references = Vec::from_iter(fitting.cloned());
+        if order.usage.is_cut_short || references.len() < all.len() {
+            faults.insert(0, format!(
+                "some files are left out, past the limits of {} in the pod, {MOST_REFERENCES} in its kubeconfigs, and {} bytes for a path",
+                Usage::MOST_FILES,
+                Usage::LONGEST_PATH
+            ));
+        }
+        faults.truncate(MOST_FAULTS);
+        Inventory { certificates, references, faults }
     }
 }
 
@@ -172,9 +191,9 @@ fn plain(path: &str, certificate: &X509, kind: CertificateKind) -> Certificate {
 }
 
 impl ReadFile {
-    /// The key beside a chain is its leaf's.
+    /// The key beside a file is that of its first certificate. A CA that was extended has the same one.
     fn signs_as(&self, authority: &X509) -> bool {
-        let is_first = self.contents.certificates.first() == Some(authority);
+        let is_first = self.contents.certificates.first().is_some_and(|first| first.has_the_key_of(authority));
         self.listed.has_a_key && is_first && !self.contents.is_a_kubeconfig
     }
 }
@@ -193,10 +212,18 @@ impl Leaf<'_> {
         self.chain.first().is_some_and(|(file, issuer)| file.signs_as(issuer))
     }
 
+    pub fn is_unconfirmed(&self) -> bool {
+        let has_a_namesake = |file: &ReadFile| {
+            file.contents.certificates.iter().any(|it| file.signs_as(it) && self.certificate.names_as_its_issuer(it))
+        };
+        self.chain.is_empty() && self.all.files.iter().any(has_a_namesake)
+    }
+
     pub fn kind(&self) -> CertificateKind {
         match () {
             () if self.certificate.is_a_kubelets() => CertificateKind::Kubelets,
             () if self.file.listed.is_a_link => CertificateKind::Linked,
+            () if self.is_unconfirmed() => CertificateKind::Unconfirmed,
             () if !self.can_be_signed() => CertificateKind::External,
             () if self.limit() <= Some(self.life().1) => CertificateKind::EndsWithItsAuthority,
             () => CertificateKind::Renewable,

@@ -43,6 +43,7 @@ struct Holder {
 #[derive(Default)]
 struct Account {
     renewed: BTreeSet<String>,
+    looked_at: BTreeSet<String>,
     faults: BTreeSet<String>,
 }
 
@@ -55,13 +56,17 @@ pub fn rescue(options: &Rescue) -> Result<(), Box<dyn Error>> {
     let mut holders = static_pods(&options.manifests, &mut account)?;
     holders.extend(kubelet(&options.kubelet_kubeconfig));
     say(&format!("This node's clock says {}.", String::from(now.whole_seconds())))?;
+    if !options.kubelet_kubeconfig.exists() {
+        let path = options.kubelet_kubeconfig.display();
+        say(&format!("There is no {path}, so the kubelet is left out. Name its file with --kubelet-kubeconfig."))?;
+    }
     for holder in &holders {
         renew(holder, now, options.dry_run, &mut account)?;
     }
     let is_outdated = |file: &UsedFile| file.how == Use::ReadAtStart && account.renewed.contains(&file.path);
     for holder in holders.iter().filter(|it| it.usage.files.iter().any(is_outdated)) {
         say(&match (holder.processes.is_empty(), options.dry_run) {
-            (true, _) => format!("{} is not seen to run, and will read its files when it next starts.", holder.name),
+            (true, _) => format!("No process of {} is seen. It reads its files when it next starts.", holder.name),
             (false, true) => format!("Would end {}, to have it started again.", holder.name),
             (false, false) => format!("Ending {}, to have it started again.", holder.name),
         })?;
@@ -74,8 +79,16 @@ pub fn rescue(options: &Rescue) -> Result<(), Box<dyn Error>> {
     }
     account.faults.iter().try_for_each(|fault| say(&format!("Not mended: {fault}.")))?;
     match (account.faults.is_empty(), account.renewed.is_empty()) {
-        (false, _) => Err("not all could be renewed; mend what is named above, and run this again".into()),
-        (true, true) => Ok(say("No certificate that this node can renew is expired or due.")?),
+        (false, _) => Err("not all could be renewed; mend what is named above, and run this again as root".into()),
+        (true, _) if account.looked_at.is_empty() => Err(format!(
+            "no pod in {} uses a certificate of the node's; name the kubelet's folder with --manifests",
+            options.manifests.display()
+        )
+        .into()),
+        (true, true) => Ok(say(&format!(
+            "Files with certificates: {}. None is expired, or due for renewal here.",
+            account.looked_at.len()
+        ))?),
         (true, false) => Ok(()),
     }
 }
@@ -84,10 +97,14 @@ fn renew(Holder { usage, .. }: &Holder, now: Time, dry_run: bool, account: &mut 
     let _locks = rewrite::lock_the_folders(usage)?;
     let files = Files::of(usage);
     account.faults.extend(files.faults.clone());
-    let authorities = files.leaves().flat_map(|leaf| leaf.chain).filter(|(_, it)| it.life().end() <= now);
-    account.faults.extend(
-        authorities.map(|(file, _)| format!("the CA in {} has expired, and has to be replaced", file.listed.path)),
-    );
+    account.looked_at.extend(files.leaves().map(|leaf| leaf.file.listed.path.clone()));
+    for (file, authority) in files.authorities().into_iter().filter(|(_, it)| it.life().end() <= now) {
+        let end = String::from(authority.life().end());
+        account.faults.insert(format!("a CA in {} expired at {end}; replace it", file.listed.path));
+    }
+    for leaf in files.leaves().filter(|leaf| Time::from(leaf.certificate.life().0) > now) {
+        account.faults.insert(format!("{} is not valid yet; check the node's clock", leaf.file.listed.path));
+    }
     let earlier = account.renewed.clone();
     for leaf in files.leaves().filter(|leaf| is_due(leaf, now) && !earlier.contains(&leaf.file.listed.path)) {
         let path = &leaf.file.listed.path;
@@ -100,9 +117,14 @@ fn renew(Holder { usage, .. }: &Holder, now: Time, dry_run: bool, account: &mut 
         });
         match written {
             Ok(new) => {
+                let limit = if leaf.limit() == Some(new.life().1) {
+                    ", when its CA ends too; replace that before then"
+                } else {
+                    ""
+                };
                 let [old, new] = [leaf.certificate, &new].map(|it| String::from(it.life().end()));
                 say(&format!(
-                    "{} {path}: its end moves from {old} to {new}.",
+                    "{} {path}: its end moves from {old} to {new}{limit}.",
                     if dry_run { "Would renew" } else { "Renewed" }
                 ))?;
                 account.renewed.insert(path.clone());

@@ -83,7 +83,8 @@ fn only_what_is_due_and_ours_is_renewed() {
 
     assert_eq!(node.renews(NOW, None), Ok(2));
 
-    let others = ["system:node:a Kubelets 5", "planted.crt External 6", "link.crt Linked 7", "fresh.crt Renewable 165"];
+    let others =
+        ["system:node:a Kubelets 5", "planted.crt Unconfirmed 6", "link.crt Linked 7", "fresh.crt Renewable 165"];
     let renewed = ["admin.conf Renewable 365", "due.crt Renewable 365", "ca.crt Authority 3000"];
     assert_eq!(node.listed(), [&others[..], &renewed].concat());
 }
@@ -101,6 +102,27 @@ fn a_leaf_never_outlives_any_ca_of_its_chain_and_each_in_a_file_is_renewed() {
         ["all.pem Renewable 90", "all.pem Authority 200", "all.pem EndsWithItsAuthority 200", "ca.crt Authority 3000"];
     assert_eq!(node.listed(), expected);
     assert!(node.read("all.pem").starts_with(&a.key) && node.read("all.pem").ends_with(&root.pem));
+}
+
+#[test]
+fn a_ca_that_was_extended_counts_wherever_it_stands_in_its_file() {
+    let mut node = Node::with(Sample::root("ca", -1000..3));
+    node.has_a_leaf("a.crt", -363..2);
+    let old = crate::x509::Contents::of(node.ca.pem.as_bytes()).certificates.remove(0);
+    let life = crate::api::Life(old.life().0, (NOW + DAY * 900).into());
+    let new = crate::x509::Signer::new(&old, node.ca.key.as_bytes()).unwrap().reissue(&old, life, [1; 16]).unwrap();
+    node.write("ca.crt", &format!("{}{}", node.ca.pem, pem::encode(&pem::Pem::new("CERTIFICATE", new.der))));
+
+    assert_eq!(node.renews(NOW, None), Ok(1));
+    assert_eq!(node.listed(), ["a.crt Renewable 365", "ca.crt Authority 900"]);
+}
+
+#[test]
+fn files_past_the_limits_are_told_of() {
+    let mut node = Node::new();
+    node.has_a_leaf(&"a".repeat(200), -1..1);
+    node.order.usage = node.order.usage.clone().bounded();
+    assert!(node.inventory().faults[0].contains("some files are left out"));
 }
 
 #[test]

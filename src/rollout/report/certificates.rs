@@ -168,6 +168,7 @@ impl Row<'_> {
             Kind::Authority => format!("the operator rotates no CA; its administrator has to replace it and what it has signed, and then run: {restart}"),
             Kind::EndsWithItsAuthority => "it may not outlive its CA, so that has to be replaced first".into(),
             Kind::Kubelets => "the kubelet renews it; if it does not, check its rotateCertificates and its pending CSRs".into(),
+            Kind::Unconfirmed => "the CA on the node does not confirm its signature, which is another CA's or of a kind that we cannot check; renew it with the tool that issued it".into(),
             Kind::Linked => "its file is a link, so whatever keeps that link has to renew it".into(),
             _ => "its CA's key is not on the node, so whoever has that must sign a new one; put it in this file's place, and restart the pod unless it reads that again".into(),
         }
