@@ -96,6 +96,19 @@ mod alone {
 
     const KEYS: [&str; 3] = ["ca.key", "etcd/ca.key", "front-proxy-ca.key"];
 
+    fn expire_the_kubelets() {
+        let folder = on_node("node-1", "var/lib/kubelet/pki");
+        let subject = "/O=system:nodes/CN=system:node:node-1";
+        Authority::of(&pki("node-1")).issue(&folder.join("old"), Key::P384, subject, -365 * DAY..-DAY);
+        let current = r#""$(basename "$(readlink kubelet-client-current.pem)")""#;
+        sh(&format!("cd {}; cat old.crt old.key >{current}", folder.display())).ok();
+    }
+
+    fn rescue() -> Ran {
+        let command = from_the_manual("docs/certificates.md", "images mount").replace("sudo ", "");
+        sh_with("tests/lab/lab exec node-1 bash -e", command.replace("IMAGE", "localhost/static-pod-operator:1"))
+    }
+
     #[test]
     #[ignore = "slow: two lives of a certificate"]
     fn a_short_lived_certificates_are_renewed_twice_with_no_failed_request() {
@@ -164,29 +177,42 @@ mod alone {
         let (lab, folder) = (lab_alone(), pki("node-1"));
         lab.power_off("node-1");
         KEYS.iter().for_each(|key| fs::rename(folder.join(format!("{key}.away")), folder.join(key)).unwrap());
-        let (own, kubelets) = (on_node("node-1", "var/lib/kubelet/pki/old"), on_node("node-1", "var/lib/kubelet/pki"));
-        Authority::of(&folder).issue(&own, Key::P384, "/O=system:nodes/CN=system:node:node-1", -365 * DAY..-DAY);
-        sh(&format!(
-            "cd {}; cat old.crt old.key >\"$(basename \"$(readlink kubelet-client-current.pem)\")\"",
-            kubelets.display()
-        ))
-        .ok();
+        expire_the_kubelets();
         _ = fs::remove_file(on_node("node-1", "etc/kubernetes/bootstrap-kubelet.conf"));
         within(300, "all have expired", || now() > end_of(&folder.join("apiserver.crt")) + 10);
         lab.run(&["power-on", "node-1"]);
         throughout(20, "there is no API", || !is_ready(address(0, API_PORT)));
 
-        let command = from_the_manual("docs/certificates.md", "images mount");
-        let command = command.replace("sudo ", "").replace("IMAGE", "localhost/static-pod-operator:1");
-        let said = sh_with("tests/lab/lab exec node-1 bash -e", command)
-            .says(0, &["kubelet-client-current.pem", "admin.conf"]);
-        println!("{}", said.out);
+        println!("{}", rescue().says(0, &["kubelet-client-current.pem", "admin.conf"]).out);
 
         within(240, "the API is back", || is_ready(address(0, API_PORT)));
+        eventually("the balancer knows", || sh("kubectl get sps").code == 0);
         a_job_gets_a_pod_and_a_node();
         NAMES.map(Component::named).iter().for_each(Component::settles);
         kubeadm_agrees(&lab);
         the_new_ones_are_in_use(&lab);
+    }
+
+    #[test]
+    #[ignore = "slow: it needs the one before"]
+    fn d_the_rescue_of_a_running_node_ends_only_what_holds_an_old_certificate() {
+        let (lab, components) = (lab_alone(), NAMES.map(Component::named));
+        components.iter().for_each(|component| component.edit(json!({"paused": true})));
+        components.iter().for_each(Component::settles);
+        have_kubeadm_renew_for(&lab, "8760h");
+        let (old, file) = (pki("node-1").join("old"), on_node("node-1", "etc/kubernetes/scheduler.conf"));
+        Authority::of(&pki("node-1")).issue(&old, Key::Rsa, "/CN=system:kube-scheduler", -365 * DAY..-DAY);
+        let (old, file) = (old.display(), file.display());
+        sh(&format!("kubectl --kubeconfig {file} config set-credentials system:kube-scheduler --embed-certs --client-certificate {old}.crt --client-key {old}.key")).ok();
+        expire_the_kubelets();
+        let kubelet = || lab.run(&["exec", "node-1", "cat", "/run/kubelet.pid"]);
+        let before = (ids(&components), kubelet());
+
+        rescue().says(0, &["Ending the pod kube-scheduler", "Ending the kubelet"]);
+
+        eventually("both run again", || kubelet() != before.1 && components[3].process_ids() != before.0[3]);
+        a_job_gets_a_pod_and_a_node();
+        assert_eq!(ids(&components)[..3], before.0[..3]);
     }
 }
 
