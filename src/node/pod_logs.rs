@@ -37,6 +37,14 @@ impl PodLogs {
             .map(|(_, logs)| logs)
     }
 
+    /// Each static pod's namespace and name, as `NAMESPACE_NAME-NODE`, and its UID. That is a hash, and the API's have dashes.
+    pub fn of_static_pods(root: &Path) -> Vec<(String, String)> {
+        let split = |entry: DirEntry| {
+            entry.file_name().to_str()?.rsplit_once('_').map(|(pod, uid)| (pod.to_owned(), uid.to_owned()))
+        };
+        entries(root).filter_map(split).filter(|(_, uid)| !uid.contains('-')).collect()
+    }
+
     pub fn watch(&self) -> Option<Endings> {
         let queue = inotify::init(inotify::CreateFlags::NONBLOCK | inotify::CreateFlags::CLOEXEC).ok()?;
         let watch =

@@ -25,7 +25,7 @@ impl Process {
 
     /// Its pod's UID and its container's name. The kubelet gives each container a file from
     /// `pods/UID/containers/NAME/`, whatever the runtime and the cgroups are.
-    fn place(&self) -> Option<(String, String)> {
+    pub fn place(&self) -> Option<(String, String)> {
         let of = |mount: &str| match mount.split(' ').nth(3)?.rsplit('/').collect::<Vec<_>>()[..] {
             [_, name, "containers", uid, "pods", ..] => Some((uid.to_owned(), name.to_owned())),
             _ => None,
@@ -33,24 +33,15 @@ impl Process {
         fs::read_to_string(self.folder.join("mountinfo")).ok()?.lines().find_map(of)
     }
 
-    pub fn container(&self) -> Option<String> {
-        self.place().map(|(_, container)| container)
-    }
-
-    /// A static pod's UID is a hash, and the API's have dashes.
-    pub fn pod_is_static(&self) -> bool {
-        self.place().is_some_and(|(uid, _)| !uid.contains('-'))
-    }
-
     pub fn is_called(&self, name: &str) -> bool {
         fs::read_to_string(self.folder.join("comm")).is_ok_and(|own| own.trim_end() == name)
     }
 
-    /// Whether what it has at one path is what we have at the other.
-    pub fn sees(&self, at: &Path, ours: &Path) -> bool {
+    /// Whether it has the same file at this path as we do.
+    pub fn shares(&self, path: &Path) -> bool {
         let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-        let theirs = self.folder.join("root").join(at.strip_prefix("/").unwrap_or(at));
-        identity(ours).is_some_and(|ours| identity(&theirs) == Some(ours))
+        let theirs = self.folder.join("root").join(path.strip_prefix("/").unwrap_or(path));
+        identity(path).is_some_and(|ours| identity(&theirs) == Some(ours))
     }
 
     /// Asks first. A container's first process ignores that, unless it has a handler.

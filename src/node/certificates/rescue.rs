@@ -6,9 +6,11 @@ use super::{
 };
 use crate::{
     api::{CertificateKind, Time, Usage, Use, UsedFile, names, one_line},
-    node::process_table::{Process, ProcessTable},
+    node::{
+        pod_logs::{POD_LOGS, PodLogs},
+        process_table::{Process, ProcessTable},
+    },
     programs,
-    revision::containers,
 };
 use serde_json::Value;
 use std::{
@@ -36,7 +38,6 @@ pub struct Rescue {
 struct Holder {
     name: String,
     usage: Usage,
-    /// Found before anything is written, by the files that they see.
     processes: Vec<Process>,
 }
 
@@ -153,38 +154,46 @@ fn static_pods(folder: &Path, account: &mut Account) -> Result<Vec<Holder>, Stri
     })?;
     let is_read =
         |entry: &fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path().is_file();
-    let mut holders = Vec::new();
+    let mut pods = Vec::new();
     for path in BTreeSet::from_iter(names.flatten().filter(is_read).map(|entry| entry.path())) {
         let pod = inventory::read(&path).map_err(|error| error.to_string()).and_then(|(bytes, _)| {
             let pod = serde_saphyr::from_slice::<Value>(&bytes).ok().filter(|pod| pod["spec"].is_object());
             pod.ok_or("it is no pod in YAML or JSON".to_owned())
         });
         match pod {
-            Ok(pod) => holders.extend(static_pod(&pod)),
+            Ok(pod) => pods.push(pod),
             Err(why) => _ = account.faults.insert(format!("{} cannot be read: {why}", path.display())),
         }
     }
-    Ok(holders)
+    Ok(pods.iter().filter_map(|pod| static_pod(pod, &pods)).collect())
 }
 
-fn static_pod(pod: &Value) -> Option<Holder> {
+/// How the kubelet's name for it begins. The node's name follows.
+fn prefix(pod: &Value) -> String {
+    let field = |name: &str, usual| pod["metadata"][name].as_str().unwrap_or(usual);
+    format!("{}_{}-", field("namespace", "default"), field("name", ""))
+}
+
+fn static_pod(pod: &Value, all: &[Value]) -> Option<Holder> {
     let usage = with_its_references(&programs::certificate_usage(&pod["spec"])?);
-    let (name, table) =
-        (pod["metadata"]["name"].as_str().unwrap_or("with no name"), ProcessTable { root: "/proc".into() });
-    let is_its = |process: &Process| {
-        let mut mounts = usage.mounts.iter().filter(|(_, from)| !from.is_empty());
-        containers(&pod["spec"]).any(|it| it["name"].as_str() == process.container().as_deref())
-            && process.pod_is_static()
-            && mounts.any(|(at, from)| process.sees(Path::new(at), Path::new(from)))
-    };
-    Some(Holder { name: format!("the pod {name}"), processes: table.processes().filter(is_its).collect(), usage })
+    // One pod's name may begin with another's.
+    let owner = |name: &str| all.iter().map(prefix).filter(|prefix| name.starts_with(prefix)).max();
+    let mut runs = PodLogs::of_static_pods(Path::new(POD_LOGS));
+    runs.retain(|(name, _)| owner(name) == Some(prefix(pod)));
+    let is_its = |process: &Process| process.place().is_some_and(|(uid, _)| runs.iter().any(|run| run.1 == uid));
+    let processes = ProcessTable { root: "/proc".into() }.processes().filter(is_its).collect();
+    Some(Holder {
+        name: format!("the pod {}", pod["metadata"]["name"].as_str().unwrap_or("with no name")),
+        processes,
+        usage,
+    })
 }
 
 fn kubelet(kubeconfig: &Path) -> Option<Holder> {
     let path = Usage::watchable(&fs::canonicalize(kubeconfig).ok()?)?;
     let files = vec![UsedFile { path, how: Use::ReadAtStart, is_certain: true }];
     let usage = with_its_references(&Usage { files, mounts: vec![("/".into(), "/".into())], ..Usage::default() });
-    let is_it = |process: &Process| process.is_called("kubelet") && process.sees(kubeconfig, kubeconfig);
+    let is_it = |process: &Process| process.is_called("kubelet") && process.shares(kubeconfig);
     let processes = ProcessTable { root: "/proc".into() }.processes().filter(is_it).collect();
     Some(Holder { name: "the kubelet".into(), usage, processes })
 }
