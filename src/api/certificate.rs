@@ -5,6 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
+/// Ends each warning about a certificate that could not be read.
+pub const EXPIRY_MAY_GO_UNSEEN: &str = "until that is mended, an expiry may go unseen";
+
 const DAY: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -24,6 +24,8 @@ pub struct Summary<'a> {
     /// Nodes that are not available with the wanted content.
     pub pending: usize,
     pub hold: Option<Hold>,
+    /// Nodes whose certificates are being renewed, or have been asked to be.
+    pub to_renew: Vec<&'a str>,
     pub refusal: Option<&'a Cause>,
     pub live_failure: Option<&'a Cause>,
     /// Those that have lasted long enough for Degraded.
@@ -135,6 +137,9 @@ fn waiting(summary: &Summary, spread: &str) -> String {
     lines.extend(summary.hold.iter().map(|hold| hold.why.clone()));
     let problems = summary.problems.iter().take(NAMED).map(|(node, it, _)| format!("{node}: {}", it.cause));
     lines.extend(problems.filter(|line| summary.hold.as_ref().is_none_or(|hold| hold.why != *line)));
+    if !summary.to_renew.is_empty() {
+        lines.push(format!("the renewal of certificates has not ended on {}", some_of(&summary.to_renew)));
+    }
     lines.extend(summary.waits_for.map(group_wait));
     lines.extend(summary.follows.map(upgrade_wait));
     lines.extend(way_past(summary));

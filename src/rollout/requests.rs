@@ -19,6 +19,13 @@ enum Kind {
     Renew,
 }
 
+impl Kind {
+    /// Whoever is told that a renewal is done counts on every node's certificates.
+    fn outlasts_a_skip(self) -> bool {
+        matches!(self, Self::Renew)
+    }
+}
+
 fn kinds() -> [(Kind, &'static str); 4] {
     let [restart, retry, overwrite, renew] = names::REQUESTS;
     [(Kind::Restart, restart), (Kind::Retry, retry), (Kind::Overwrite, overwrite), (Kind::Renew, renew)]
@@ -60,7 +67,8 @@ pub(super) fn accept(scene: &mut Scene, members: &mut [Member], effects: &mut Ef
             live.failure = None;
         }
         let addressed = |member: &&mut Member| {
-            member.role != Role::Skipped && nodes.as_ref().is_none_or(|nodes| nodes.contains(&member.name()))
+            (member.role != Role::Skipped || kind.outlasts_a_skip())
+                && nodes.as_ref().is_none_or(|nodes| nodes.contains(&member.name()))
         };
         for member in members.iter_mut().filter(addressed) {
             match kind {
@@ -121,8 +129,9 @@ pub(super) fn echo(status: &mut Status, members: &[Member]) {
             Kind::Renew => record.awaits_a_renewal(),
             Kind::Retry => false,
         };
+        let is_awaited = |member: &&Member| member.counts() || (member.role == Role::Skipped && kind.outlasts_a_skip());
         if let Some(Request { accepted, done }) = status.requests.get_mut(name)
-            && !members.iter().filter(|member| member.counts()).any(outstanding)
+            && !members.iter().filter(is_awaited).any(outstanding)
         {
             *done = Some(accepted.clone());
         }

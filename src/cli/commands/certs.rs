@@ -2,7 +2,7 @@
 
 use super::steer::{self, Request};
 use crate::{
-    api::{CertificateStatus, StaticPodSet, Time},
+    api::{CertificateStatus, ConditionType, EXPIRY_MAY_GO_UNSEEN, NodeStatus, StaticPodSet, Time},
     cli::{
         ending::{Ending, Result, refuse},
         output::{self, Format, Tone},
@@ -10,6 +10,8 @@ use crate::{
     },
 };
 use serde::Serialize;
+
+const NOT_YET: &str = "not every node's files have been looked at yet, which comes after the rollout";
 
 #[derive(clap::Args)]
 pub struct Certs {
@@ -44,7 +46,8 @@ impl Certs {
                 output::print(output::table(["SET", "NODE", "CERTIFICATE", "LEFT", "RENEWAL"], rows.iter().map(cells)))?
             }
         }
-        Ok(if rows.iter().any(|row| row.certificate.expiring) { Ending::NotFine } else { Ending::Fine })
+        let is_in_doubt = sets.iter().any(|set| unreadable(set).next().is_some());
+        Ok(if is_in_doubt || rows.iter().any(|row| row.certificate.expiring) { Ending::NotFine } else { Ending::Fine })
     }
 }
 
@@ -60,14 +63,20 @@ fn cells(Row { set, certificate }: &Row) -> [(Tone, String); 5] {
     ]
 }
 
+fn unreadable(set: &StaticPodSet) -> impl Iterator<Item = &String> {
+    set.known().warnings.iter().filter(|warning| warning.ends_with(EXPIRY_MAY_GO_UNSEEN))
+}
+
+/// The first look comes after the rollout, and until then a node is like one that has no certificate.
+fn may_be_unseen(set: &StaticPodSet, node: &NodeStatus) -> bool {
+    node.certificates.as_ref().map_or(!set.known().is(ConditionType::Ready), |state| state.looked.is_none())
+}
+
 fn tell_of_the_unseen(set: &StaticPodSet) {
-    let status = set.known();
-    for (node, state) in status.nodes.iter().filter_map(|node| Some((&node.name, node.certificates.as_ref()?))).take(20)
-    {
-        let first = state.looked.is_none().then(|| "its files are being looked at".to_owned());
-        for note in first.iter().chain(&state.inventory.faults) {
-            output::note(&format!("note: {} on {node}: {note}", set.name()));
-        }
+    let nodes = &set.known().nodes;
+    let is_early = nodes.is_empty() || nodes.iter().any(|node| may_be_unseen(set, node));
+    for note in is_early.then_some(NOT_YET).into_iter().chain(unreadable(set).map(String::as_str)) {
+        output::note(&format!("note: {}: {note}", set.name()));
     }
 }
 
@@ -75,11 +84,17 @@ pub async fn renew(request: Request, remote: &Remote, format: Option<Format>) ->
     let set = remote.set(&request.set).await?;
     steer::all_among(&request.node, &steer::nodes_of(&set), &format!("nodes of {}", request.set))?;
     let asked = set.known().nodes.iter().filter(|node| request.node.is_empty() || request.node.contains(&node.name));
-    let states = Vec::from_iter(asked.filter_map(|node| node.certificates.as_deref()));
+    let states = Vec::from_iter(asked.clone().filter_map(|node| node.certificates.as_deref()));
     let ours = Vec::from_iter(states.iter().flat_map(|it| &it.inventory.certificates).filter(|it| it.due().is_some()));
     if ours.is_empty() && states.iter().all(|state| state.looked.is_some()) {
         let (name, list) = (set.name(), remote.command(&format!("certs {}", set.name())));
-        return refuse(format!("{name} has no certificate that the operator can renew; to see who can, run: {list}"));
+        if set.known().nodes.is_empty() || asked.clone().any(|node| may_be_unseen(&set, node)) {
+            return refuse(format!("{name}: {NOT_YET}; try again when this lists what to renew: {list}"));
+        }
+        let there = if request.node.is_empty() { String::new() } else { format!(" on {}", request.node.join(", ")) };
+        return refuse(format!(
+            "{name} has no certificate that the operator can renew{there}; to see what it has, run: {list}"
+        ));
     }
     let ending = request.send("renew", remote, format).await?;
     if ours.iter().any(|it| it.path.ends_with("admin.conf")) {

@@ -88,7 +88,12 @@ impl Request {
             Ok(json!({"metadata": {"annotations": {&annotation: token}}}))
         };
         let set = remote.change(&self.set, patch).await?;
-        let scope = if nodes.is_empty() { "every node".into() } else { self.node.join(", ") };
+        let scope = match (&self.node[..], &set.spec.strategy.skip_nodes[..]) {
+            ([], []) => "every node".into(),
+            ([], _) if kind == "renew" => "every node, and a skipped one waits until you unskip it".into(),
+            ([], _) => "every node that is not skipped".into(),
+            (named, _) => named.join(", "),
+        };
         confirm(&set, &format!("{kind} requested for {scope}"), &[following(&set, remote)], format)
     }
 }

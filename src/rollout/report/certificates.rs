@@ -1,7 +1,10 @@
 //! Lists the certificates, says who renews each, and raises the alarm for one that is near its end.
 
 use crate::{
-    api::{Cause, Certificate, CertificateKind as Kind, CertificateStatus, Holds, Manifest, Reason, Time, one_line},
+    api::{
+        Cause, Certificate, CertificateKind as Kind, CertificateStatus, EXPIRY_MAY_GO_UNSEEN, Holds, Manifest, Reason,
+        Time, Wait, one_line,
+    },
     conditions::NAMED,
     rollout::{
         certificates::{self, MOST_NODES},
@@ -70,8 +73,7 @@ fn faults(scene: &Scene, members: &[Member], names: &BTreeSet<String>) -> Vec<St
     if !certificates::fit_into_status(scene) && members.iter().any(|it| certificates::usage(it).is_some()) {
         faults.push(format!("the nodes' certificates are not looked at in a set of more than {MOST_NODES} nodes"));
     }
-    let with_the_next_step =
-        |fault: &String| one_line(&format!("{fault}; until that is mended, an expiry may go unseen"), 600);
+    let with_the_next_step = |fault: &String| format!("{}; {EXPIRY_MAY_GO_UNSEEN}", one_line(fault, 550));
     faults.iter().take(NAMED).map(with_the_next_step).collect()
 }
 
@@ -90,7 +92,9 @@ fn hindrance(scene: &Scene, member: &Member) -> Option<String> {
             format!("spec.certificates.renew is false; run: kubectl staticpod renew {set}")
         }
         _ if scene.spec.paused => format!("the set is paused; run: kubectl staticpod resume {set}"),
-        _ if member.role == Role::Skipped => "the node is skipped; unskip it".into(),
+        _ if member.role == Role::Skipped => {
+            format!("the node is skipped; run: kubectl staticpod unskip {set} {}", member.name())
+        }
         _ if !member.node_is_ready() || member.role != Role::Selected => {
             "the node is not in service; bring it back, or run `static-pod-operator rescue` there".into()
         }
@@ -145,8 +149,14 @@ impl Row<'_> {
         let restart = format!("kubectl staticpod restart {set}");
         let Some(member) = self.member else { return self.of_an_input(scene) };
         if let Some(due) = it.due() {
+            let (is_due, is_under_way) = (due <= scene.now, member.record.renewal().is_some());
+            let waits_for_a_window = member.waits.iter().any(|wait| matches!(wait, Wait::Window { .. }));
             let (due, hindrance) = (String::from(due.whole_seconds()), hindrance(scene, member));
             return match (hindrance, it.holds, it.kind) {
+                (None, ..) if is_due && is_under_way => "the operator is renewing it now".into(),
+                (None, ..) if is_due && waits_for_a_window => {
+                    format!("it is due, and waits for a window; to have it now, run: kubectl staticpod renew {set}")
+                }
                 (None, Holds::TheFiles, Kind::Renewable) => format!("the operator renews it from {due}"),
                 (None, Holds::TheFiles, _) => {
                     format!("the pod makes it as it starts, and the operator restarts that from {due}")

@@ -32,13 +32,17 @@ pub(super) fn of<'a>(
     // Whoever reads of a failure must hear at once that its rollback is held.
     let degrades = |problem: &Problem| has_lasted(scene, problem) || (halted && problem.cause.reason.is_of_a_guard());
     let unskipped = members.iter().filter(|member| member.role != Role::Skipped);
+    let pending = Vec::from_iter(present().filter(|member| !is_done(member)));
     Summary {
         active: members.iter().filter(|member| is_active(member) || is_lone_restart(scene, members)).count(),
         needed: scene.spec.min_available.of(members.iter().filter(|member| member.counts()).count()),
         at_revision,
         complete: status.stable_revision == status.latest_revision || members.is_empty(),
-        pending: present().filter(|member| !is_done(member)).count(),
-        hold: hold(scene, members, halted).or_else(|| outside_a_window(scene, members)),
+        pending: pending.len(),
+        hold: hold(scene, members, halted)
+            .or_else(|| outside_a_window(scene, members))
+            .or_else(|| only_skipped_nodes(&pending)),
+        to_renew: pending.iter().filter(|member| member.record.awaits_a_renewal()).map(|it| it.name()).collect(),
         refusal: status.refusal.as_ref(),
         live_failure: status.live.as_ref().and_then(|live| live.failure.as_ref()),
         refused_writes: refused_writes.filter(|refused| has_lasted(scene, refused)).map(|it| &it.cause).collect(),
@@ -97,6 +101,15 @@ fn hold(scene: &Scene, members: &[Member], halted: bool) -> Option<Hold> {
         (Reason::NodesSkipped, format!("spec.strategy.skipNodes leaves {} behind", conditions::some_of(&skipped)))
     };
     Some(Hold { reason, why })
+}
+
+/// Nothing is under way, and nobody knows whether those nodes are well.
+fn only_skipped_nodes(pending: &[&Member]) -> Option<Hold> {
+    let names = Vec::from_iter(pending.iter().map(|member| member.name()));
+    (!pending.is_empty() && pending.iter().all(|member| member.role == Role::Skipped)).then(|| Hold {
+        reason: Reason::NodesSkipped,
+        why: format!("spec.strategy.skipNodes leaves {} out", conditions::some_of(&names)),
+    })
 }
 
 fn outside_a_window(scene: &Scene, members: &[Member]) -> Option<Hold> {

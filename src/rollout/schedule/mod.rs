@@ -16,7 +16,7 @@ use super::{
     gates::{self, Fleet},
     jobs::{self, INSTALLER},
     live,
-    members::Member,
+    members::{Member, Role},
     scene::Scene,
 };
 use crate::api::{Installer, Report, Task, Wait};
@@ -55,7 +55,10 @@ pub(super) fn schedule<'a>(scene: &mut Scene<'a>, members: &mut [Member<'a>], ef
         } else {
             let record = &mut member.record;
             (record.images, record.tryouts, record.surge, record.output, record.inquiry) = Default::default();
-            record.certificates.iter_mut().for_each(|it| (it.look, it.renewal, it.asked) = Default::default());
+            if let Some(state) = &mut record.certificates {
+                (state.look, state.renewal) = (None, None);
+                state.asked.take_if(|_| member.role != Role::Skipped);
+            }
         }
     }
     let Scheduler { fleet, tickets, .. } = scheduler;

@@ -83,7 +83,7 @@ fn with_no_key_nothing_is_written_and_the_set_says_who_must_act_until_they_have(
 
     web.warns_of(who);
     assert_eq!(web.condition("Degraded")["status"], "False");
-    web.plugin("renew", "").says(2, &["no certificate that the operator can renew"]);
+    web.plugin("renew", "--node node-1").says(2, &["no certificate that the operator can renew on node-1"]);
     web.is_degraded("CertificateExpiring", &["node-1", "web.crt expires at", who]);
     assert!(now() < end_of(&leaf(&web, "node-1")) && leaves(&web) == before);
     assert_eq!(web.plugin("certs", "-o json").says(1, &[]).json()[0]["renewable"], false);
@@ -129,6 +129,22 @@ fn a_file_that_two_sets_use_is_renewed_once_and_both_pods_get_it() {
 }
 
 #[test]
+fn a_skipped_node_holds_its_part_of_a_request_and_the_set_says_so() {
+    let web = started(with_certificates(lab().set("renew-skip"), FRESH).on_one_node(), READS_IT);
+    let before = leaves(&web);
+    web.plugin("skip", "node-1").ok();
+    web.followed().says(3, &["it is skipped"]);
+
+    web.plugin("renew", "").says(0, &["a skipped one waits"]);
+
+    web.says("Ready", &["leaves node-1 out", "the renewal of certificates has not ended on node-1"]);
+    throughout(3, "it waits", || leaves(&web) == before && web.status()["requests"]["renew"]["done"].is_null());
+    web.plugin("unskip", "node-1").ok();
+    within(200, "the request is done", || web.status()["requests"]["renew"]["done"].is_string());
+    assert_ne!(leaves(&web)[0], before[0]);
+}
+
+#[test]
 fn a_node_that_has_drifted_is_left_alone_and_says_so() {
     let web = with_certificates(lab().set("drifted"), -340 * DAY..25 * DAY).on_one_node();
     let web = web.with(json!({"driftPolicy": "Report", "certificates": {"renew": false}})).rolled_out("v1");
@@ -162,4 +178,5 @@ fn one_in_a_secret_is_told_of_and_left_to_its_owner_and_a_damaged_file_is_named(
     web.warns_of("web.crt holds a certificate that is damaged or cut short");
     api::patch(&web.own("secrets/tls"), new);
     is_renewed_everywhere(&web);
+    web.plugin("certs", "").says(1, &["web.crt holds a certificate that is damaged or cut short"]);
 }

@@ -119,7 +119,7 @@ verb_power_off() {
   remove_container_cgroups "$1"
 }
 
-## root NODE -- Print the path at which the host sees a running node's whole file system.
+## root NODE -- Print the path at which the host sees a running node's whole file system, much of which is the host's own.
 verb_root() {
   is_running "$1" || fail "$1 is not running."
   echo "/proc/$(pgrep --parent "$(pid_of "$1")")/root"

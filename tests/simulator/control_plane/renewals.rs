@@ -189,6 +189,7 @@ fn a_renewal_waits_for_its_window_unless_it_cannot_or_is_asked_for() {
         (plane.reasons(Progressing), plane.reasons(Ready)),
         (vec![Reason::OutsideWindow; 4], vec![Reason::AsExpected; 4])
     );
+    assert!(plane.parts[MANAGER].set.known().certificates.iter().all(|it| it.renewal.contains("waits for a window")));
     assert_eq!(
         plane.request(MANAGER, "renew", "1@node-2").renew_for(200).certificates.renewed,
         [(MANAGER, "node-2".into())]
@@ -199,6 +200,25 @@ fn a_renewal_waits_for_its_window_unless_it_cannot_or_is_asked_for() {
     let mut plane = Plane::with_days_left(33, 1);
     assert!(plane.close_the_windows().give(SCHEDULER, "v1.33.5").renew_for(900).every_pod_has_a_new_one());
     assert!(plane.starts.iter().all(|start| start.2 == "v1.33.4"));
+}
+
+#[test]
+fn a_request_waits_for_a_node_that_is_skipped_before_it_or_after_it() {
+    for is_skipped_first in [true, false] {
+        let mut plane = Plane::with_days_left(300, 1);
+        plane.wait(40).edit(ETCD, |spec| spec.paused = true);
+        let skip = |plane: &mut Plane| _ = plane.edit(ETCD, |spec| spec.strategy.skip_nodes = vec!["node-2".into()]);
+        if is_skipped_first {
+            skip(&mut plane);
+        }
+        skip(plane.request(ETCD, "renew", "1").wait(10));
+        let state = |plane: &mut Plane| {
+            let is_done = plane.renew_for(600).parts[ETCD].set.known().requests["renew"].done.is_some();
+            (plane.certificates.renewed.len(), is_done, plane.reasons(Ready)[ETCD])
+        };
+        assert_eq!(state(plane.edit(ETCD, |spec| spec.paused = false)), (2, false, Reason::NodesSkipped));
+        assert_eq!(state(plane.edit(ETCD, |spec| spec.strategy.skip_nodes.clear())), (3, true, Reason::AsExpected));
+    }
 }
 
 #[test]

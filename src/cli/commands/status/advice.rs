@@ -109,10 +109,9 @@ impl Reading<'_> {
             status.waits_for_its_group().map(|wait| Advice::new(conditions::group_wait(wait), [])),
             status.waits_for_an_upgrade().map(|set| Advice::new(conditions::upgrade_wait(set), [])),
             status.waits_for_a_window().map(|opens| {
-                Advice::new(
-                    format!("None of spec.strategy.windows is open before {}", String::from(opens)),
-                    self.undo(None),
-                )
+                let what = format!("None of spec.strategy.windows is open before {}", String::from(opens));
+                Advice::new(format!("{what}; to go on sooner, add one"), self.undo(None))
+                    .until(opens, "the change or the renewal starts")
             }),
             status.nodes.iter().find_map(|node| {
                 let failure = node.certificates.as_ref()?.failure.as_ref()?;
