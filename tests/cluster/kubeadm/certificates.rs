@@ -185,8 +185,7 @@ mod alone {
 
         println!("{}", rescue().says(0, &["kubelet-client-current.pem", "admin.conf"]).out);
 
-        within(240, "the API is back", || is_ready(address(0, API_PORT)));
-        eventually("the balancer knows", || sh("kubectl get sps").code == 0);
+        the_api_is_back(240);
         a_job_gets_a_pod_and_a_node();
         NAMES.map(Component::named).iter().for_each(Component::settles);
         kubeadm_agrees(&lab);

@@ -27,6 +27,13 @@ fn api_servers() -> impl Iterator<Item = SocketAddr> {
     (0..nodes().len()).map(|node| address(node, API_PORT))
 }
 
+/// The tests ask through the lab's balancer, which learns up to a second late that a server is ready.
+#[track_caller]
+fn the_api_is_back(seconds: u64) {
+    within(seconds, "every API server is ready", || api_servers().all(is_ready));
+    eventually("the balancer knows", || api::request("GET", "/version", &Value::Null).is_ok());
+}
+
 fn client_of_every_server() -> Client {
     Client::writing_through(api_servers())
 }

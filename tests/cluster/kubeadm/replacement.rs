@@ -12,7 +12,7 @@ fn etcd_is_not_installed_on_an_empty_node_before_kubeadm_has_made_it_a_member() 
     let members = || lab.run(&["etcdctl", "node-1", "member", "list"]);
     eventually("etcd is healthy enough to lose a member", || members().matches(", started,").count() == 3);
     // With no answer from the API, `kubeadm reset` only warns, and leaves the member in etcd.
-    within(120, "every API server is ready", || api_servers().all(is_ready));
+    the_api_is_back(120);
 
     lab.run(&["kubeadm-empty", "node-3"]);
     assert_eq!(members().lines().count(), 2);

@@ -24,8 +24,10 @@ fn the_manuals_commands_restore_the_last_snapshot() {
     on_every_node("touch");
     on_every_node("etcdutl snapshot restore");
 
-    within(180, "the API is back", || api_servers().all(is_ready));
-    assert!(api::get(later).is_null() && cluster() == before);
+    the_api_is_back(180);
+    let reply = api::request("GET", later, &Value::Null).unwrap_err();
+    assert!(reply.contains("NotFound"), "{reply}");
+    assert_eq!(cluster(), before);
     on_every_node("rm /var/lib/static-pod-operator");
     sets.iter().chain([&etcd]).for_each(|set| Component::named(&set.name).settles());
 }
