@@ -68,13 +68,14 @@ fn unreadable(set: &StaticPodSet) -> impl Iterator<Item = &String> {
 }
 
 /// The first look comes after the rollout, and until then a node is like one that has no certificate.
-fn may_be_unseen(set: &StaticPodSet, node: &NodeStatus) -> bool {
-    node.certificates.as_ref().map_or(!set.known().is(ConditionType::Ready), |state| state.looked.is_none())
+fn some_may_be_unseen<'a>(set: &StaticPodSet, mut nodes: impl Iterator<Item = &'a NodeStatus>) -> bool {
+    let is_unsettled = !set.known().is(ConditionType::Ready);
+    set.known().nodes.is_empty()
+        || nodes.any(|node| node.certificates.as_ref().map_or(is_unsettled, |state| state.looked.is_none()))
 }
 
 fn tell_of_the_unseen(set: &StaticPodSet) {
-    let nodes = &set.known().nodes;
-    let is_early = nodes.is_empty() || nodes.iter().any(|node| may_be_unseen(set, node));
+    let is_early = some_may_be_unseen(set, set.known().nodes.iter());
     for note in is_early.then_some(NOT_YET).into_iter().chain(unreadable(set).map(String::as_str)) {
         output::note(&format!("note: {}: {note}", set.name()));
     }
@@ -88,7 +89,7 @@ pub async fn renew(request: Request, remote: &Remote, format: Option<Format>) ->
     let ours = Vec::from_iter(states.iter().flat_map(|it| &it.inventory.certificates).filter(|it| it.due().is_some()));
     if ours.is_empty() && states.iter().all(|state| state.looked.is_some()) {
         let (name, list) = (set.name(), remote.command(&format!("certs {}", set.name())));
-        if set.known().nodes.is_empty() || asked.clone().any(|node| may_be_unseen(&set, node)) {
+        if some_may_be_unseen(&set, asked) {
             return refuse(format!("{name}: {NOT_YET}; try again when this lists what to renew: {list}"));
         }
         let there = if request.node.is_empty() { String::new() } else { format!(" on {}", request.node.join(", ")) };

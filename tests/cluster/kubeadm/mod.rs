@@ -29,9 +29,14 @@ fn api_servers() -> impl Iterator<Item = SocketAddr> {
 
 /// The tests ask through the lab's balancer, which learns up to a second late that a server is ready.
 #[track_caller]
+fn the_balancer_knows() {
+    eventually("the balancer knows", || sh("kubectl get sps").code == 0);
+}
+
+#[track_caller]
 fn the_api_is_back(seconds: u64) {
     within(seconds, "every API server is ready", || api_servers().all(is_ready));
-    eventually("the balancer knows", || api::request("GET", "/version", &Value::Null).is_ok());
+    the_balancer_knows();
 }
 
 fn client_of_every_server() -> Client {

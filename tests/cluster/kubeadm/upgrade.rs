@@ -87,7 +87,7 @@ pub fn take_the_control_plane_over() {
     eventually("the first server is back", || {
         servers.pages()[0].contains("port-sharing") && is_ready(address(0, API_PORT))
     });
-    eventually("the balancer knows", || sh("kubectl get sps").code == 0);
+    the_balancer_knows();
     sh("timeout 1500 kubectl staticpod takeover --apply --yes").says(0, &["is a set already", "is taken over"]);
     println!("The takeover took {:.0?}", start.elapsed());
     client.lost_nothing();

@@ -83,6 +83,7 @@ fn with_no_key_nothing_is_written_and_the_set_says_who_must_act_until_they_have(
 
     web.warns_of(who);
     assert_eq!(web.condition("Degraded")["status"], "False");
+    web.plugin("renew", "").says(2, &["no certificate that the operator can renew"]);
     web.plugin("renew", "--node node-1").says(2, &["no certificate that the operator can renew on node-1"]);
     web.is_degraded("CertificateExpiring", &["node-1", "web.crt expires at", who]);
     assert!(now() < end_of(&leaf(&web, "node-1")) && leaves(&web) == before);
