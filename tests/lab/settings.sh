@@ -6,8 +6,10 @@ export LAB_KUBERNETES=${LAB_KUBERNETES:-1.34.3}
 export LAB_DIR=${LAB_DIR:-/var/tmp/static-pod-operator-lab}
 export LAB_CACHE=${LAB_CACHE:-/var/tmp/static-pod-operator-tools}
 export LAB_PORT=${LAB_PORT:-26443}
-# These two are for `up-kubeadm`.
-export LAB_ETCD=${LAB_ETCD:-$LAB_CACHE/etcd/root/usr/bin/etcd}
+# The release of Debian that has the newest etcd.
+export ETCD_SUITE=forky
+export LAB_ETCD=${LAB_ETCD:-$LAB_CACHE/etcd-$ETCD_SUITE/root/usr/bin/etcd}
+# For `up-kubeadm`.
 export LAB_GRACE_SECONDS=${LAB_GRACE_SECONDS:-7}
 
 REPOSITORY=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")

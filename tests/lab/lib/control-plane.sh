@@ -4,7 +4,8 @@
 on_control() { start_daemon "$1" ip netns exec spo-control "$@"; }
 
 start_etcd() {
-  on_control etcd --data-dir "$LAB_DIR/etcd" --unsafe-no-fsync --experimental-watch-progress-notify-interval=5s
+  start_daemon etcd ip netns exec spo-control "$LAB_ETCD" --data-dir "$LAB_DIR/etcd" --unsafe-no-fsync \
+    --experimental-watch-progress-notify-interval=5s
 }
 
 prepare_control_plane() {
@@ -60,7 +61,7 @@ verb_restore_etcd() {
   verb_stop_apiserver
   stop_daemon etcd
   rm -r "$LAB_DIR/etcd"
-  ETCDCTL_API=3 etcdctl snapshot restore "$LAB_DIR/snapshot.db" --data-dir "$LAB_DIR/etcd" &>>"$LAB_DIR/log/etcdctl.log"
+  etcdutl snapshot restore "$LAB_DIR/snapshot.db" --data-dir "$LAB_DIR/etcd" &>>"$LAB_DIR/log/etcdctl.log"
   start_etcd
   verb_start_apiserver
   for machine in $(running_nodes); do verb_signal "$machine" kubelet KILL; done

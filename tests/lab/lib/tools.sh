@@ -63,14 +63,14 @@ runtime_programs() {
 
 # conda-forge and Debian 12 have only etcd 3.4, which lacks /readyz. The machine's own apt lists are left alone.
 newer_etcd() {
-  local folder=$LAB_CACHE/etcd mirror apt
+  local folder=$LAB_CACHE/etcd-$ETCD_SUITE mirror apt
   [[ ! -e $folder/complete ]] || return 0
   refresh_apt
   rm -rf "$folder"
   mkdir -p "$folder/apt/partial"
   # shellcheck disable=SC2016 # The field is apt's.
   mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-  echo "deb [target=Packages signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$folder/apt/sources"
+  echo "deb [target=Packages signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $ETCD_SUITE main" >"$folder/apt/sources"
   apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/apt/sources" -o Dir::Etc::SourceParts=/dev/null
     -o "Dir::State::Lists=$folder/apt" -o "Dir::Cache=$folder/apt" -o APT::Get::List-Cleanup=0 -o APT::Sandbox::User=root)
   (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download etcd-server)
@@ -102,7 +102,7 @@ verb_tools() {
   runtime_programs
   debian_programs balancer haproxy keepalived
   newer_etcd
-  ln -sf "$LAB_CACHE/etcd/root/usr/bin/etcdutl" "$LAB_CACHE/common/bin"
+  ln -sf "$LAB_CACHE/etcd-$ETCD_SUITE/root/usr/bin/etcdutl" "$LAB_CACHE/common/bin"
   ecosystem_programs
   host_programs ip:iproute2 jq:jq openssl:openssl pgrep:procps socat:socat script:bsdutils
 }
