@@ -1,4 +1,4 @@
-//! One rollout at each size of a simulated fleet, and the same by the real DaemonSet controller.
+//! One rollout at each size of a simulated fleet.
 
 use super::*;
 
@@ -26,31 +26,12 @@ fn cost_at(fleet: &mut Fleet, size: usize) -> [f64; 4] {
     [seconds, requests as f64, megabytes, memory]
 }
 
-/// With its default flags, and with its rate limit and the scheduler's lifted.
-fn seconds_of_a_daemon_set(fleet: &mut Fleet) -> [f64; 2] {
-    let lifted = ["fleet-controllers", "--kube-api-qps=100000", "--kube-api-burst=100000"];
-    verb(&lifted);
-    fleet.publish(Kind::DaemonSet, "daemon");
-    fleet.settles(Kind::DaemonSet, "daemon");
-    let quick = fleet.roll_out(Kind::DaemonSet, "daemon");
-    verb(&lifted[..1]);
-    pause(15.0);
-    let usual = fleet.roll_out(Kind::DaemonSet, "daemon");
-    println!("A DaemonSet: {usual:.1} s, and {quick:.1} s with no rate limit");
-    verb(&lifted);
-    api::delete("/apis/apps/v1/namespaces/kube-system/daemonsets/daemon");
-    within(300, "its pods are gone", || api::list("/api/v1/pods?labelSelector=app&limit=1").is_empty());
-    verb(&lifted[..1]);
-    [usual, quick]
-}
-
 #[test]
 #[ignore = "a benchmark"]
 fn costs_grow_no_faster_than_the_fleet() {
     let mut fleet = Fleet::of(0);
     fleet.publish(Kind::Set, "agent");
     let [ten, hundred, thousand] = [10, 100, 1000].map(|size| cost_at(&mut fleet, size));
-    let [usual, quick] = seconds_of_a_daemon_set(&mut fleet);
     let most = cost_at(&mut fleet, 5000);
 
     let _operator = LocalOperator::of_a_fleet();
@@ -69,8 +50,6 @@ fn costs_grow_no_faster_than_the_fleet() {
         ("The same for requests", growth(1), 1.0),
         ("The same for bytes written to etcd", growth(2), 1.0),
         ("The same for memory", growth(3), 1.0),
-        ("At 1,000 nodes: time, against a DaemonSet", thousand[0] / usual, 1.0),
-        ("The same, against one with no rate limit", thousand[0] / quick, 1.5),
         ("At 1,000 nodes: memory, in MiB", thousand[3], 64.0),
         ("At 5,000 nodes: the settled set, in MiB", size as f64 / 1_048_576.0, 1.25),
     ]);

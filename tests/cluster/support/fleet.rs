@@ -16,10 +16,44 @@ pub struct Fleet {
     release: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Set,
     DaemonSet,
+}
+
+impl Kind {
+    fn path(self, name: &str) -> String {
+        format!("{}/{name}", if matches!(self, Self::Set) { api::SETS } else { DAEMON_SETS })
+    }
+
+    /// Creates it, or changes its pod, with a tenth of the nodes unavailable.
+    pub fn publish(self, name: &str, release: u32) {
+        let (pod, budget) = (pod_spec(release, 8100 + self as u16), json!({"maxUnavailable": "10%"}));
+        let labels = json!({"app": name});
+        let mut object = match self {
+            Self::Set => json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "StaticPodSet", "spec": {
+                "nodeSelector": {}, "minReadySeconds": 0, "strategy": budget, "template": {"spec": pod}}}),
+            Self::DaemonSet => json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "spec": {
+                "selector": {"matchLabels": labels}, "updateStrategy": {"rollingUpdate": budget},
+                "template": {"metadata": {"labels": labels}, "spec": pod}}}),
+        };
+        object["metadata"]["name"] = json!(name);
+        api::patch(&format!("{}?fieldManager=test", self.path(name)), object);
+    }
+
+    /// By its controller's word.
+    pub fn is_ready(self, name: &str, nodes: usize) -> bool {
+        let object = api::get(&self.path(name));
+        let status = &object["status"];
+        let is_complete = match self {
+            Self::Set => {
+                condition_of(&object, "Ready")["status"] == "True" && api::items(&status["nodes"]).len() == nodes
+            }
+            Self::DaemonSet => status["numberAvailable"] == nodes && status["updatedNumberScheduled"] == nodes,
+        };
+        is_complete && status["observedGeneration"] == object["metadata"]["generation"]
+    }
 }
 
 fn node_name(index: usize) -> String {
@@ -88,7 +122,7 @@ impl Fleet {
     /// Pods, and Secrets of 100 kB, in the sets' own namespace.
     pub fn add_bystanders(&self, pods: usize, secrets: usize) {
         self.send_all("POST", 0..pods, |index| {
-            let mut pod = json!({"metadata": {"name": format!("other-{index}")}, "spec": pod_spec(0)});
+            let mut pod = json!({"metadata": {"name": format!("other-{index}")}, "spec": pod_spec(0, 80)});
             pod["spec"]["schedulerName"] = json!("none");
             ("/api/v1/namespaces/kube-system/pods".into(), pod)
         });
@@ -110,26 +144,10 @@ impl Fleet {
         }
     }
 
-    /// Creates it, or changes its pod, with a tenth of the nodes unavailable.
     pub fn publish(&mut self, kind: Kind, name: &str) {
         self.release += 1;
-        let (pod, budget, labels) = (pod_spec(self.release), json!({"maxUnavailable": "10%"}), json!({"app": name}));
-        let (collection, mut object) = match kind {
-            Kind::Set => (
-                api::SETS,
-                json!({"apiVersion": "staticpod.dev/v1alpha1", "kind": "StaticPodSet", "spec": {
-                "nodeSelector": {}, "minReadySeconds": 0, "strategy": budget, "template": {"spec": pod}}}),
-            ),
-            Kind::DaemonSet => (
-                DAEMON_SETS,
-                json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "spec": {
-                "selector": {"matchLabels": labels}, "updateStrategy": {"rollingUpdate": budget},
-                "template": {"metadata": {"labels": labels}, "spec": pod}}}),
-            ),
-        };
-        object["metadata"]["name"] = json!(name);
         self.kubelets.count_from_now(name);
-        api::patch(&format!("{collection}/{name}?fieldManager=test"), object);
+        kind.publish(name, self.release);
     }
 
     /// Its installers never start.
@@ -142,17 +160,7 @@ impl Fleet {
     pub fn settles(&self, kind: Kind, name: &str) {
         let limit = 120 + self.size as u64 / 2;
         within(limit, &format!("{name} has started everywhere"), || self.tally(name).starts >= self.size);
-        within(limit, &format!("{name} is Ready"), || match kind {
-            Kind::Set => {
-                let set = api::get(&format!("{}/{name}", api::SETS));
-                condition_of(&set, "Ready")["status"] == "True"
-                    && api::items(&set["status"]["nodes"]).len() == self.size
-            }
-            Kind::DaemonSet => {
-                let status = api::get(&format!("{DAEMON_SETS}/{name}"))["status"].take();
-                status["numberAvailable"] == self.size && status["updatedNumberScheduled"] == self.size
-            }
-        });
+        within(limit, &format!("{name} is Ready"), || kind.is_ready(name, self.size));
     }
 
     pub fn tally(&self, name: &str) -> Tally {

@@ -1,9 +1,10 @@
-//! Kubelets with no machines. They answer installers, keep mirror pods and run ordinary pods, with a
-//! real kubelet's delays and back-off, and they are the judge of what was down.
+//! Kubelets with no machines, and the judge of what was down. This file follows the API for them, and
+//! `lives` has what they do for each pod.
+
+mod lives;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use axum::http::Request;
 use futures::{AsyncBufReadExt, StreamExt};
@@ -11,22 +12,21 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::{sleep, timeout};
+use tokio::time::Instant;
 
 use super::{LAB_DIR, Value, json, name_of, text};
 
-/// From a pod's arrival to its first instruction.
-const STARTING: Duration = Duration::from_millis(500);
-/// The kubelet looks at its containers, and probes them, this often.
-const LOOK: Duration = Duration::from_secs(1);
 const MIRRORS: &str = "/api/v1/namespaces/kube-system/pods";
 /// No installer of a set of this name ever starts.
 pub const STUCK: &str = "stuck";
 
-pub fn pod_spec(release: u32) -> Value {
+/// A real kubelet can run it too.
+pub fn pod_spec(release: u32, port: u16) -> Value {
     json!({"hostNetwork": true, "automountServiceAccountToken": false, "tolerations": [{"operator": "Exists"}],
-        "containers": [{"name": "agent", "image": "agent:1", "env": [{"name": "RELEASE", "value": release.to_string()}],
-            "readinessProbe": {"tcpSocket": {"port": 80}, "periodSeconds": 1}}]})
+        "containers": [{"name": "agent", "image": "localhost/busybox:1",
+            "command": ["sh", "-c", format!("trap 'exit 0' TERM; httpd -f -p {port} & wait")],
+            "env": [{"name": "RELEASE", "value": release.to_string()}],
+            "readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1}}]})
 }
 
 /// Of one set or DaemonSet.
@@ -46,9 +46,12 @@ struct State {
     mirrors: HashMap<String, Value>,
     /// The mirror pods whose successor waits for an update.
     waiting: HashMap<String, Arc<Notify>>,
+    /// When each node's kubelet began its rounds.
+    rounds: HashMap<String, Instant>,
     /// By UID.
     running: HashSet<String>,
-    ended: HashSet<String>,
+    deleted: HashSet<String>,
+    gone: HashSet<String>,
 }
 
 pub struct StandIns {
@@ -64,16 +67,6 @@ fn path_of(pod: &Value) -> String {
 
 fn hash_of(mirror: &Value) -> &Value {
     &mirror["metadata"]["annotations"]["kubernetes.io/config.hash"]
-}
-
-fn pod_status(phase: &str, ready: bool, state: Value) -> Value {
-    let condition =
-        |kind| json!({"type": kind, "status": if ready { "True" } else { "False" }, "lastTransitionTime": now()});
-    let conditions =
-        ["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"].map(condition);
-    json!({"status": {"phase": phase, "conditions": conditions, "startTime": now(), "hostIP": "192.0.2.1", "podIP": "192.0.2.1",
-        "containerStatuses": [{"name": if ready { "agent" } else { "installer" }, "ready": ready, "restartCount": 0,
-            "image": "agent:1", "imageID": format!("sha256:{:064}", 1), "containerID": format!("containerd://{:064}", 2), "state": state}]}})
 }
 
 pub fn now() -> String {
@@ -104,8 +97,11 @@ impl StandIns {
         self.state.lock().unwrap().tallies.get(set).copied().unwrap_or_default()
     }
 
+    /// The kubelets also get out of step, so that no one order of their rounds decides a time.
     pub fn count_from_now(&self, set: &str) {
-        self.state.lock().unwrap().tallies.remove(set);
+        let mut state = self.state.lock().unwrap();
+        state.tallies.remove(set);
+        state.rounds.clear();
     }
 
     /// An object that is gone is no error.
@@ -114,7 +110,8 @@ impl StandIns {
         let content_type =
             if method == "PATCH" { "application/strategic-merge-patch+json" } else { "application/json" };
         let request = Request::builder().method(method).uri(path).header("content-type", content_type);
-        match self.client.request_text(request.body(body.to_string().into_bytes()).unwrap()).await {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        match self.client.request_text(request.body(body.into_bytes()).unwrap()).await {
             Err(kube::Error::Api(status)) if status.code == 404 && method != "POST" => {}
             other => drop(other.unwrap_or_else(|error| panic!("{method} {path}: {error}"))),
         }
@@ -145,20 +142,20 @@ impl StandIns {
             if let Some(mirror) = state.mirrors.get(name_of(&pod)).filter(is_lost).cloned() {
                 tokio::spawn(async move {
                     kubelet.send("POST", MIRRORS, &mirror).await;
-                    kubelet.report_ready(&path_of(&mirror)).await;
+                    kubelet.report_running(&mirror, true).await;
                 });
             }
         } else if gone {
-            state.ended.insert(uid);
+            state.gone.insert(uid);
         } else if metadata["deletionTimestamp"].is_string() {
-            if metadata["deletionGracePeriodSeconds"] != 0 && state.ended.insert(uid) {
+            if metadata["deletionGracePeriodSeconds"] != 0 && state.deleted.insert(uid) {
                 tokio::spawn(async move { kubelet.stop(&pod).await });
             }
         } else if state.running.insert(uid) {
             tokio::spawn(async move {
                 match text(&pod["metadata"]["labels"]["staticpod.dev/set"]) {
                     STUCK => {}
-                    "" => kubelet.run(text(&pod["metadata"]["labels"]["app"]), &path_of(&pod)).await,
+                    "" => kubelet.run(&pod).await,
                     _ => kubelet.install(&pod).await,
                 }
             });
@@ -172,75 +169,9 @@ impl StandIns {
         tally.most_down = tally.most_down.max(tally.down);
     }
 
-    async fn run(&self, set: &str, path: &str) {
-        sleep(LOOK).await;
-        {
-            let mut state = self.state.lock().unwrap();
-            let tally = state.tallies.entry(set.into()).or_default();
-            (tally.starts, tally.down) = (tally.starts + 1, tally.down.saturating_sub(1));
-        }
-        self.report_ready(path).await;
-    }
-
-    async fn report_ready(&self, path: &str) {
-        let status = pod_status("Running", true, json!({"running": {"startedAt": now()}}));
-        self.send("PATCH", &format!("{path}/status"), &status).await;
-    }
-
-    async fn stop(&self, pod: &Value) {
-        if let Some(set) = pod["metadata"]["labels"]["app"].as_str() {
-            self.goes_down(set);
-        }
-        sleep(LOOK).await;
-        self.send("DELETE", &path_of(pod), &json!({"gracePeriodSeconds": 0})).await;
-    }
-
-    async fn install(self: &Arc<Self>, pod: &Value) {
-        sleep(STARTING).await;
-        let order: Value = serde_json::from_str(text(&pod["spec"]["containers"][0]["env"][0]["value"])).unwrap();
-        let found = self.carry_out(order, text(&pod["spec"]["nodeName"]));
-        let report = json!({"Done": {"found": found, "fallback": "Idle"}}).to_string();
-        let exited = json!({"terminated": {"exitCode": 0, "reason": "Completed", "message": report}});
-        for (phase, delay) in [("Running", LOOK - STARTING), ("Succeeded", LOOK)] {
-            sleep(delay).await;
-            if !self.state.lock().unwrap().ended.contains(text(&pod["metadata"]["uid"])) {
-                self.send("PATCH", &format!("{}/status", path_of(pod)), &pod_status(phase, false, exited.clone()))
-                    .await;
-            }
-        }
-    }
-
-    fn carry_out(self: &Arc<Self>, order: Value, node: &str) -> Value {
+    fn comes_up(&self, set: &str) {
         let mut state = self.state.lock().unwrap();
-        let found = state.manifests.entry(format!("{}-{node}", text(&order["set"]))).or_insert(json!("Absent"));
-        let (digest, replaces) = (&order["goal"]["Install"]["content"]["digest"], found != "Absent");
-        if digest.is_string()
-            && order["over"][if replaces { "ours" } else { "absent" }] == true
-            && found["Ours"]["digest"] != *digest
-        {
-            *found = json!({"Ours": {"digest": digest, "marker": order["fence"]["id"]}});
-            let (kubelet, node) = (self.clone(), node.to_owned());
-            tokio::spawn(async move { kubelet.pick_up(&order, &node, replaces).await });
-        }
-        found.clone()
-    }
-
-    async fn pick_up(&self, order: &Value, node: &str, replaces: bool) {
-        let (set, marker) = (text(&order["set"]), &order["fence"]["id"]);
-        let annotations = json!({"kubernetes.io/config.mirror": marker, "kubernetes.io/config.hash": marker,
-            "staticpod.dev/marker": marker, "staticpod.dev/digest": order["goal"]["Install"]["content"]["digest"]});
-        let mut mirror = json!({"spec": pod_spec(0), "metadata": {"name": format!("{set}-{node}"), "namespace": "kube-system",
-            "labels": {"staticpod.dev/static-pod": set}, "annotations": annotations}});
-        mirror["spec"]["nodeName"] = json!(node);
-        self.state.lock().unwrap().mirrors.insert(name_of(&mirror).into(), mirror.clone());
-        if replaces {
-            self.goes_down(set);
-            sleep(LOOK).await;
-            let update = self.state.lock().unwrap().waiting.entry(name_of(&mirror).into()).or_default().clone();
-            _ = timeout(Duration::from_millis(fastrand::u64(9000..14_000)), update.notified()).await;
-            self.send("DELETE", &path_of(&mirror), &json!({"gracePeriodSeconds": 0})).await;
-        }
-        self.send("POST", MIRRORS, &mirror).await;
-        self.run(set, &path_of(&mirror)).await;
+        let tally = state.tallies.entry(set.into()).or_default();
+        (tally.starts, tally.down) = (tally.starts + 1, tally.down.saturating_sub(1));
     }
 }
