@@ -57,6 +57,8 @@ pub enum Claim {
 pub enum Confirmation {
     /// We lost sight of the node before its new pod showed, so that pod may be of a hand edit.
     Unwitnessed,
+    /// No node has run this revision yet. If it kills this one, the API shows a Ready pod for most of a minute more.
+    FirstTrial,
     /// The local fallback is armed, and from about this time may have undone the change.
     Fallback(Time),
 }

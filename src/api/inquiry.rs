@@ -52,6 +52,8 @@ pub struct Question {
 pub struct SnapshotOrder {
     pub before_revision: u32,
     pub keep: u32,
+    /// It may be the last that the present minor version can read, so later fixes must not push it out.
+    pub precedes_an_upgrade: bool,
 }
 
 /// The pod's termination message. It holds nothing that etcd printed but the names of members and alarms.

@@ -4,7 +4,7 @@
 mod cluster_operator;
 mod skipping;
 
-pub use cluster_operator::operator_status;
+pub use cluster_operator::{is_mere_progress, operator_status};
 pub use skipping::may_skip;
 
 use crate::api::{Cause, Condition, ConditionType, Failure, GroupWait, Problem, Reason, Time, Truth};

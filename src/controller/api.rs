@@ -67,6 +67,7 @@ pub enum Verb {
     Patch(Value),
     PatchStatus(Value),
     Delete,
+    DeleteWithoutGrace,
 }
 
 impl Kind {

@@ -11,7 +11,7 @@ use crate::{
         client::Result,
         views::{GuardView, PodView, key},
     },
-    rollout::{Guard, Guards},
+    rollout::{Guard, Guards, Stage},
 };
 use futures::StreamExt;
 use k8s_openapi::{
@@ -51,7 +51,7 @@ pub(super) async fn remove(context: &Context<impl Api>, set: &str) -> Result<()>
         context.api.ensure(Kind::DisruptionBudget.at(&context.namespace, &budget_name(set)), Verb::Delete).await?;
     }
     for (pod, _) in existing(context, set).iter().filter(|(_, guard)| !guard.deleting) {
-        workers::delete(context, pod).await?;
+        workers::delete(context, pod, Stage::MayRun).await?;
     }
     Ok(())
 }
@@ -68,7 +68,7 @@ pub(super) async fn sync(context: &Context<impl Api>, set: &StaticPodSet, wanted
     }
     results.push(write_budget(context, set, wanted.min_serving).await);
     for (pod, _) in found.iter().filter(|(_, guard)| !guard.deleting) {
-        results.push(workers::delete(context, pod).await);
+        results.push(workers::delete(context, pod, Stage::MayRun).await);
     }
     results.into_iter().collect()
 }
@@ -96,7 +96,9 @@ async fn sync_one(
             workers::create(context, metadata, pods::guard(&guard.node, &context.image)).await.map(drop)
         }
         None | Some(GuardView { deleting: true, .. }) => Ok(()),
-        Some(found) if found.ended || found.set_uid != set.id() => workers::delete(context, &guard.pod).await,
+        Some(found) if found.ended || found.set_uid != set.id() => {
+            workers::delete(context, &guard.pod, Stage::MayRun).await
+        }
         Some(found) if found.serving == guard.serving => Ok(()),
         Some(_) => {
             let metadata = json!({"labels": {names::SERVING: guard.serving.to_string()}});

@@ -19,7 +19,7 @@ use k8s_openapi::api::{
 };
 use kube::{
     Client, Resource,
-    api::{DynamicObject, ListParams, Patch, PostParams, Request},
+    api::{DeleteParams, DynamicObject, ListParams, Patch, PostParams, Request},
     core::request,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -95,6 +95,7 @@ impl Api for Kubernetes {
             Verb::Patch(patch) => (of.patch(name, plain, &Patch::Merge(patch)), None),
             Verb::PatchStatus(patch) => (of.patch_subresource("status", name, plain, &Patch::Merge(patch)), None),
             Verb::Delete => (of.delete(name, &Default::default()), None),
+            Verb::DeleteWithoutGrace => (of.delete(name, &DeleteParams::default().grace_period(0)), None),
         };
         self.send(request, validation).await
     }

@@ -16,9 +16,12 @@ use crate::{
 };
 use kube::{Resource, api::ApiResource};
 use serde_json::json;
+use std::time::Duration;
 
 /// A batch of a fleet's nodes would otherwise flood etcd. The log has them all.
 const MAX_EVENTS_PER_PASS: usize = 20;
+/// How often a ClusterOperator is told how far a rollout has got. Any other news is written at once.
+const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 /// kube's recorder is not used, because it merges events whose text differs.
 #[derive(Clone, Default)]
@@ -76,7 +79,7 @@ impl Events {
             _ = context.api.write(Kind::Set.named(set.name()), patch).await;
         }
         _ = self.send(context, set).await;
-        _ = cluster_operator(context, set, &Status { conditions, ..set.known().clone() }).await;
+        _ = bring_up_to_date(context, set, &Status { conditions, ..set.known().clone() }).await;
     }
 }
 
@@ -101,8 +104,31 @@ pub(super) fn conflict(context: &Context<impl Api>, set: &StaticPodSet) -> Optio
     })
 }
 
-pub(super) async fn cluster_operator(context: &Context<impl Api>, set: &StaticPodSet, status: &Status) -> Result<()> {
-    let Some(home) = home(context) else { return Ok(()) };
+/// `written` is the uptime of the last write. Gives the time until one that it has put off.
+pub(super) async fn cluster_operator(
+    context: &Context<impl Api>,
+    set: &StaticPodSet,
+    status: &Status,
+    written: &mut Option<Duration>,
+) -> Result<Option<Duration>> {
+    let rest = written.and_then(|time| (time + PROGRESS_EVERY).checked_sub(context.api.uptime()));
+    if let Some((rest, Operator::Ours { status: shown, .. })) =
+        rest.filter(|it| !it.is_zero()).zip(home(context).and_then(|home| existing(context, set, home)))
+    {
+        let wanted = conditions::operator_status(set, status, &context.namespace);
+        if shown != wanted && conditions::is_mere_progress(&shown, &wanted) {
+            return Ok(Some(rest));
+        }
+    }
+    if bring_up_to_date(context, set, status).await? {
+        *written = Some(context.api.uptime());
+    }
+    Ok(None)
+}
+
+/// Returns whether it wrote the status.
+async fn bring_up_to_date(context: &Context<impl Api>, set: &StaticPodSet, status: &Status) -> Result<bool> {
+    let Some(home) = home(context) else { return Ok(false) };
     let (api, object) = (&context.api, Kind::ClusterOperator(home).named(set.name()));
     // One that was published before OpenShift's group was there would never change again.
     if home == Home::OpenShift && matches!(existing(context, set, Home::Ours), Some(Operator::Ours { .. })) {
@@ -111,25 +137,25 @@ pub(super) async fn cluster_operator(context: &Context<impl Api>, set: &StaticPo
     let metadata = workers::owned_by(set, set.name(), "status");
     let wanted = conditions::operator_status(set, status, &context.namespace);
     match existing(context, set, home) {
-        Some(Operator::Foreign) => return Ok(()),
-        None if !set.spec.cluster_operator => return Ok(()),
+        Some(Operator::Foreign) => return Ok(false),
+        None if !set.spec.cluster_operator => return Ok(false),
         None => {
             let ApiResource { api_version, kind, .. } = home.resource();
             let empty = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {}});
             if api.ensure(object, Verb::Create(empty)).await?.is_none() {
                 // It may be someone else's. The watch will tell.
-                return Ok(());
+                return Ok(false);
             }
         }
         Some(Operator::Ours { .. }) if !set.spec.cluster_operator => {
-            return api.ensure(object, Verb::Delete).await.map(drop);
+            return api.ensure(object, Verb::Delete).await.map(|_| false);
         }
         Some(Operator::Ours { owner, status }) => {
             if owner.as_deref() != Some(set.id()) {
                 api.write(object, Verb::Patch(json!({"metadata": metadata}))).await?;
             }
             if status == wanted {
-                return Ok(());
+                return Ok(false);
             }
         }
     }
@@ -141,5 +167,5 @@ pub(super) async fn cluster_operator(context: &Context<impl Api>, set: &StaticPo
     {
         *row = views::operator(written);
     }
-    Ok(())
+    Ok(true)
 }

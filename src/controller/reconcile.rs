@@ -18,7 +18,7 @@ use crate::{
         views::{self, SetView, key},
     },
     conditions,
-    rollout::{self, Action, Plan},
+    rollout::{self, Action, Plan, Stage},
 };
 use futures::StreamExt;
 use kube::ResourceExt;
@@ -40,6 +40,8 @@ pub struct Reconciler {
     last_known: Option<(u64, Option<i64>)>,
     planner: Planner,
     events: Events,
+    /// The uptime at which its ClusterOperator was last written.
+    published: Option<Duration>,
     /// How many passes in a row the API has cut short.
     errors: u32,
     /// How long to leave the next change waiting.
@@ -144,7 +146,7 @@ impl Reconciler {
             Outlook::Early { plan, wait } => {
                 // A drain must hear at once of a pod that is down. The pass that writes reports any refusal.
                 _ = guards::sync(context, set, plan.guards.as_ref()).await;
-                self.act(context, set, &plan.nudges()).await.map(|_| Some(wait))
+                self.act(context, set, &plan.early_actions()).await.map(|_| Some(wait))
             }
         }
     }
@@ -183,14 +185,16 @@ impl Reconciler {
         if released {
             return self.set_finalizer(context, set, false).await.map(|_| None);
         }
+        let mut put_off = None;
         if !is_deleting {
             let pruned = prune(context, set, &status, swapped).await;
             self.note(context, Subject::OldSecret, pruned)?;
-            let published = publish::cluster_operator(context, set, &status).await;
-            self.note(context, Subject::ClusterOperator, published)?;
+            let published = publish::cluster_operator(context, set, &status, &mut self.published).await;
+            self.note(context, Subject::ClusterOperator, published.map(|rest| put_off = rest))?;
         }
         self.note(context, Subject::Guard, guarded)?;
-        Ok(if newly_denied? { AT_ONCE } else { wake.map(|wake| wake.since(context.api.now())) })
+        let wait = wake.map(|wake| wake.since(context.api.now())).into_iter().chain(put_off).min();
+        Ok(if newly_denied? { AT_ONCE } else { wait })
     }
 
     /// `None` if there was nothing to write.
@@ -284,7 +288,7 @@ async fn prune(context: &Context<impl Api>, set: &StaticPodSet, status: &Status,
 async fn sweep(context: &Context<impl Api>, name: &str) -> Result<()> {
     let workers = listing::workers_of(&context.namespace, name, &context.shared.lock().pods.rows);
     for (pod, _) in workers.iter().filter(|(_, worker)| !worker.deleting) {
-        workers::delete(context, pod).await?;
+        workers::delete(context, pod, Stage::MayRun).await?;
     }
     guards::remove(context, name).await
 }

@@ -13,7 +13,7 @@ use crate::{
         pod_specs,
         views::{PodView, key, version},
     },
-    rollout::{Action, Supply, Worker, WorkerState},
+    rollout::{Action, Stage, Supply, Worker, WorkerState},
     tryout,
 };
 use k8s_openapi::api::core::v1::{LocalObjectReference, Pod};
@@ -69,8 +69,9 @@ pub(super) fn owned_by(set: &StaticPodSet, name: &str, component: &str) -> Objec
     }
 }
 
-pub(super) async fn delete(context: &Context<impl Api>, pod: &str) -> Result<()> {
-    context.api.ensure(Kind::Pod.at(&context.namespace, pod), Verb::Delete).await?;
+pub(super) async fn delete(context: &Context<impl Api>, pod: &str, stage: Stage) -> Result<()> {
+    let verb = if stage == Stage::MayRun { Verb::Delete } else { Verb::DeleteWithoutGrace };
+    context.api.ensure(Kind::Pod.at(&context.namespace, pod), verb).await?;
     amend_the_cached(context, pod, |worker| worker.deleting = true);
     Ok(())
 }
@@ -117,7 +118,7 @@ pub(super) async fn perform(
     action: &Action,
 ) -> Result<Option<u64>> {
     match action {
-        Action::DeleteWorker { pod } => delete(context, pod).await.map(|()| None),
+        Action::DeleteWorker { pod, stage } => delete(context, pod, *stage).await.map(|()| None),
         Action::Nudge { node, value } => {
             nudge(context, set.pod_namespace(), &names::mirror_pod(set.name(), node), value).await.map(|()| None)
         }

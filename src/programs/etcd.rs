@@ -78,18 +78,22 @@ fn set(container: &mut Value, flag: &str, value: &str) {
 
 /// The same address and scheme, so that a wrong one shows and the certificates are read. A URL with no
 /// valid port stays as it is, for etcd to refuse. `None` if only the node knows where it leads.
-fn on_another_port(url: &str, ports: &mut Vec<(u16, u16)>) -> Option<String> {
+fn on_another_port(url: &str, first: Option<u16>, ports: &mut Vec<(u16, u16)>) -> Option<String> {
     let (start, port) = url.trim().rsplit_once(':').unwrap_or(("", url));
     if url.is_empty() || start.starts_with("unix") || port.contains("$(") {
         return None;
     }
     let Ok(port) = port.parse() else { return Some(url.into()) };
-    ports.push((port, Ports::moved(port)));
-    Some(format!("{start}:{}", Ports::moved(port)))
+    if ports.iter().all(|(own, _)| *own != port) {
+        let next = |first: u16| first.checked_add(ports.len().try_into().ok()?);
+        ports.push((port, first.map_or(Some(Ports::moved(port)), next)?));
+    }
+    ports.iter().find(|(own, _)| *own == port).map(|(_, ours)| format!("{start}:{ours}"))
 }
 
 /// It founds an empty cluster of its own, in memory, and knows no address of the real one.
-pub(super) fn rehearse(pod: &mut Value) -> Result<Ports, String> {
+/// Its ports count up from `first`, if that is given.
+pub(super) fn rehearse(pod: &mut Value, first: Option<u16>) -> Result<Ports, String> {
     let container = &mut pod["containers"][0];
     let elsewhere = ["config-file", "discovery", "discovery-srv", "discovery-endpoints"];
     if let Some(flag) = elsewhere.iter().find(|flag| setting(container, flag).is_some()) {
@@ -103,7 +107,7 @@ pub(super) fn rehearse(pod: &mut Value) -> Result<Ports, String> {
         ("listen-client-http-urls", None),
     ] {
         let Some(urls) = setting(container, flag).or(usual) else { continue };
-        let urls: Option<Vec<_>> = urls.split(',').map(|url| on_another_port(url, &mut ports)).collect();
+        let urls: Option<Vec<_>> = urls.split(',').map(|url| on_another_port(url, first, &mut ports)).collect();
         let urls = urls.ok_or_else(|| format!("its --{flag} cannot be moved to another port"))?;
         set(container, flag, &urls.join(","));
     }

@@ -13,7 +13,7 @@ pub mod skew;
 mod versions;
 
 pub use crate::api::Program;
-pub use api_server::{has_only_a_local_etcd, shared_port};
+pub use api_server::{has_only_a_local_etcd, join_a_server, shared_port};
 pub use certificate_files::certificate_usage;
 pub use defaults::{are_of_one_group, caveats, settings};
 pub use etcd::{door, founds_a_new_etcd};
@@ -92,7 +92,7 @@ impl Program {
             return Err(format!("flags can be added only if the first container starts {name} itself, with no script"));
         }
         match self {
-            Etcd => etcd::rehearse(pod),
+            Etcd => etcd::rehearse(pod, port),
             ApiServer => api_server::rehearse(pod, port),
             ControllerManager | Scheduler => {
                 components::stand_by_for_ever(container);

@@ -5,7 +5,7 @@ use crate::api::{Minor, Release, Version};
 use std::cmp::Ordering;
 
 /// The least patch that etcd's upgrade guide lets a series be left from.
-const ETCD_LEAVES_FROM: [(Minor, u16); 1] = [(Minor(3, 5), 32)];
+const ETCD_LEAVES_FROM: [(Minor, u16); 2] = [(Minor(3, 5), 32), (Minor(3, 6), 11)];
 const KUBELETS_MAY_LAG: i64 = 3;
 
 /// Something else that runs in the cluster.
@@ -78,6 +78,13 @@ impl Move {
         match to.program {
             ApiServer if step > 1 && self.from.is_some() => {
                 Some(format!("an API server never skips a minor version, so {} has to go first", from.acts_as().next()))
+            }
+            // A failed server is still taken back: without it there may be no API to lift the guard with.
+            ApiServer if step < 0 && !self.is_a_rollback && members.iter().all(|it| it.acts_as() > to.acts_as()) => {
+                Some(format!(
+                    "no API server acts as {} any more, and one that does may not read what is stored now; go forward, or restore a snapshot of etcd",
+                    to.acts_as()
+                ))
             }
             Etcd if step > 0 => {
                 let oldest = members.iter().fold(from.version, |oldest, it| oldest.min(it.version));
@@ -170,6 +177,8 @@ mod tests {
             ("3.5.33", "3.6.5", &["3.4.16"], Some("3.5 has to reach")),
             ("3.5.33", "3.6.5", &["3.5.16"], Some("3.5.32 or later")),
             ("3.5.32", "3.6.5", &["3.6.5"], None),
+            ("3.6.5", "3.7.0", &[], Some("3.6.11 or later")),
+            ("3.6.11", "3.7.0", &[], None),
             ("3.5.16", "3.4.16", &["3.5.16", "3.4.16"], None),
             ("3.5.16", "3.4.16", &["3.5.16", "3.5.16"], Some("may not read")),
             ("3.5.16", "3.4.16", &[], Some("may not read")),
@@ -183,6 +192,22 @@ mod tests {
             );
         }
         assert!(step(ApiServer, "1.33.4", "1.35.0").is_too_far(&[]).unwrap().contains("1.34 has to go first"));
+    }
+
+    #[test]
+    fn an_api_server_goes_back_a_minor_version_only_while_one_still_acts_as_that() {
+        for (from, to, members, is_fine) in [
+            ("1.34.3", "1.33.4", &["1.34.3"][..], false),
+            ("1.34.3", "1.34.3/1.33", &[], false),
+            ("1.34.3", "1.33.4", &["1.34.3", "1.34.3/1.33"], true),
+            ("1.34.3/1.33", "1.33.4", &[], true),
+            ("1.34.3", "1.34.0", &[], true),
+        ] {
+            let (step, members) =
+                (step(ApiServer, from, to), Vec::from_iter(members.iter().map(|it| release(ApiServer, it))));
+            assert_eq!(step.is_too_far(&members).is_none(), is_fine, "{from} to {to}");
+            assert_eq!(Move { is_a_rollback: true, ..step }.is_too_far(&members), None);
+        }
     }
 
     #[test]

@@ -8,9 +8,11 @@ const PER_SET: Duration = Duration::from_secs(1);
 const PER_NODE: Duration = Duration::from_millis(3);
 /// With fewer nodes at work, a write is cheap enough to record each new pod as it arrives.
 const MANY: usize = 10;
+/// A write, and the fresh read before it, cost as much as the fleet is large. For this share of it that is worth while.
+const ONE_NODE_IN: usize = 40;
 
 /// How long `next` may wait for more news. It waits no longer once nine in ten of the nodes at work
-/// have some, because each write that claims nodes also costs a fresh read of them all.
+/// have some, or so many that the budget which they free should not lie idle.
 pub fn linger(stored: &Status, next: &Status) -> Duration {
     let is_at_work = |node: &&NodeStatus| node.state.change().is_some() || node.is_preparing();
     let before: BTreeMap<_, _> = stored.nodes.iter().filter(is_at_work).map(|node| (&node.uid, node)).collect();
@@ -19,7 +21,8 @@ pub fn linger(stored: &Status, next: &Status) -> Duration {
         before.get(&node.uid).is_some_and(|was| was != node) && !is_minor
     };
     let edition = |status: &Status| (status.observed_generation, status.latest_revision);
-    let enough = next.nodes.iter().filter(has_news).count() * 10 >= before.len() * 9;
+    let news = next.nodes.iter().filter(has_news).count();
+    let enough = news * 10 >= before.len() * 9 || news >= MANY.max(stored.nodes.len() / ONE_NODE_IN);
     if enough || stored == next || edition(stored) != edition(next) {
         return Duration::ZERO;
     }
@@ -50,7 +53,7 @@ mod tests {
     }
 
     #[test]
-    fn a_write_waits_until_most_of_the_nodes_at_work_have_news_that_counts() {
+    fn a_write_waits_until_enough_of_the_nodes_at_work_have_news_that_counts() {
         let time = "2020-01-01T00:00:00Z";
         let installing =
             &json!({"Changing": {"step": {"Install": {"task": "Replace", "number": 1, "id": "", "tries": 1}}}});
@@ -60,8 +63,14 @@ mod tests {
 
         assert_eq!(waits(&[(100, installing)]), 0);
         assert_eq!(waits(&[(100, starting)]), 4000);
-        assert_eq!(waits(&[(89, done), (11, starting), (89, installing)]), 4000);
-        assert_eq!(waits(&[(90, done), (10, installing)]), 0);
+        assert_eq!(waits(&[(24, done), (76, starting), (24, installing)]), 4000);
+        assert_eq!(waits(&[(25, done), (75, installing)]), 0);
+        for (count, wait) in [(17, 4000), (18, 0)] {
+            assert_eq!(
+                linger(&fleet(&[(20, installing)]), &fleet(&[(count, done), (20 - count, installing)])).as_millis(),
+                wait
+            );
+        }
         for (count, wait) in [(9, 0), (10, 4000)] {
             let mut shown = fleet(&[(count, starting)]);
             assert_eq!(linger(&fleet(&[(count, installing)]), &shown).as_millis(), 4000);

@@ -68,7 +68,7 @@ pub fn forecast(seen: &Observation, mut now: Time) -> Forecast {
                 }
                 Action::Ask { pod, question, .. } => (pod, WorkerState::Answered(Box::new(all_is_well(question)))),
                 Action::Print { pod, .. } => (pod, WorkerState::Passed),
-                Action::DeleteWorker { pod } => {
+                Action::DeleteWorker { pod, .. } => {
                     cluster.workers.remove(pod);
                     continue;
                 }

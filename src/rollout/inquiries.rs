@@ -1,6 +1,6 @@
 //! When etcd is asked before a member is stopped, and what its answer means.
 
-use super::{desired::Proposal, members::Member, scene::Scene};
+use super::{desired::Proposal, members::Member, scene::Scene, versions};
 use crate::api::{Answer, Cause, Door, Health, Reason, SnapshotOrder, SnapshotResult, Task, Time};
 use std::time::Duration;
 
@@ -47,19 +47,44 @@ pub(super) fn objection(scene: &Scene, member: &Member) -> Option<Cause> {
     Some(Cause::new(Reason::QuorumAtRisk, why))
 }
 
-/// One for each revision, from a member that is healthy and about to get it.
-pub(super) fn snapshot_due(scene: &Scene, member: &Member, proposal: &Proposal) -> Option<SnapshotOrder> {
+/// One for each revision, before the first member gets it.
+fn snapshot_wanted(scene: &Scene, member: &Member, proposal: &Proposal) -> Option<SnapshotOrder> {
     let (keep, before_revision) = (scene.settings.snapshots_kept?, scene.status.latest_revision?);
     let is_taken = scene.status.snapshot.as_ref().is_some_and(|saved| saved.before_revision == before_revision);
-    let is_fit = matches!(&last_answer(member)?.1.health, Health::Known(it) if !it.is_without_it());
     let is_a_change = proposal.task == Task::Replace && proposal.advances && !proposal.has_begun;
-    (is_a_change && is_fit && !is_taken).then_some(SnapshotOrder { before_revision, keep })
+    (is_a_change && !is_taken).then(|| {
+        let step = versions::step(scene, member, proposal);
+        let precedes_an_upgrade = step.is_some_and(|it| it.from.is_some_and(|from| from.acts_as() < it.to.acts_as()));
+        SnapshotOrder { before_revision, keep, precedes_an_upgrade }
+    })
+}
+
+/// It is taken from a member that is healthy.
+pub(super) fn snapshot_due(scene: &Scene, member: &Member, proposal: &Proposal) -> Option<SnapshotOrder> {
+    let is_fit = matches!(&last_answer(member)?.1.health, Health::Known(it) if !it.is_without_it());
+    snapshot_wanted(scene, member, proposal).filter(|_| is_fit)
+}
+
+pub(super) fn why_it_cannot_be_asked<'m>(member: &'m Member) -> Option<&'m String> {
+    match (door(member), last_answer(member).map(|(_, it)| &it.health)) {
+        (Some(Err(why)), _) | (_, Some(Health::Unaskable(why))) => Some(why),
+        _ => None,
+    }
 }
 
 pub(super) fn snapshot_failure(scene: &Scene, member: &Member, proposal: &Proposal) -> Option<Cause> {
-    let SnapshotResult::Failed(why) = last_answer(member)?.1.snapshot.as_ref()? else { return None };
-    let message = format!("no snapshot could be taken: {why}; mend that, or set spec.snapshots.enabled to false");
-    snapshot_due(scene, member, proposal).map(|_| Cause::new(Reason::SnapshotFailed, message))
+    let message = match why_it_cannot_be_asked(member) {
+        // Any other change can be rolled back, and may be the one that makes the member answer.
+        Some(why) => snapshot_wanted(scene, member, proposal).filter(|it| it.precedes_an_upgrade).map(|_| {
+            format!("a new minor version cannot be undone without a snapshot, and none can be taken, because {why}; take one yourself, and set spec.snapshots.enabled to false")
+        }),
+        None => {
+            let SnapshotResult::Failed(why) = last_answer(member)?.1.snapshot.as_ref()? else { return None };
+            let message = format!("no snapshot could be taken: {why}; mend that, or set spec.snapshots.enabled to false");
+            snapshot_due(scene, member, proposal).map(|_| message)
+        }
+    };
+    Some(Cause::new(Reason::SnapshotFailed, message?))
 }
 
 /// Whether the proposal waits for an answer.

@@ -27,9 +27,12 @@ impl Plan {
         if stored == Some(&self.status) { &self.actions } else { &[] }
     }
 
-    /// They need no claim, so they go on while the plan waits to be stored.
-    pub fn nudges(&self) -> Vec<Action> {
-        self.actions.iter().filter(|action| matches!(action, Action::Nudge { .. })).cloned().collect()
+    /// They rest on nothing in this plan's status, so they go on while that waits to be stored.
+    pub fn early_actions(&self) -> Vec<Action> {
+        let is_early = |action: &&Action| {
+            matches!(action, Action::Nudge { .. } | Action::DeleteWorker { stage: Stage::Outlived, .. })
+        };
+        self.actions.iter().filter(is_early).cloned().collect()
     }
 }
 
@@ -83,12 +86,23 @@ pub enum Action {
     },
     DeleteWorker {
         pod: String,
+        stage: Stage,
     },
     /// Annotate the node's outgoing mirror pod.
     Nudge {
         node: String,
         value: String,
     },
+}
+
+/// How far a worker that is no longer needed has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stage {
+    MayRun,
+    /// It needs no grace period, in which its kubelet would go on writing its status.
+    Ended,
+    /// It has ended, and the mirror pod tells all that its report does.
+    Outlived,
 }
 
 /// One node's files of a revision, or of the live volumes.

@@ -28,8 +28,7 @@ pub fn surge(pod: &Value, is_asked_for: bool, serving: &Serving) -> Result<Draft
                 return Err("the server that runs now lacks --permit-port-sharing, so this one change takes it away for a moment".into());
             }
             port => {
-                // The delay is for a load balancer to turn away from this node, which has a server throughout.
-                command_line::add(&mut spec["containers"][0], ["--shutdown-delay-duration=0s"]);
+                programs::join_a_server(&mut spec["containers"][0]);
                 port
             }
         },

@@ -84,6 +84,44 @@ fn a_rehearsed_etcd_knows_neither_its_data_nor_its_peers() {
 }
 
 #[test]
+fn a_rehearsed_etcds_ports_count_up_from_the_one_that_is_asked_for() {
+    let pod = pod(&["etcd", "--listen-client-urls=https://127.0.0.1:2379,https://192.0.2.1:2379"]);
+    let settings = Rehearsal { port: Some(7000), ..Rehearsal::default() };
+    let container = rehearsal(&pod, Some(&settings), &SERVING).unwrap().spec["containers"][0].take();
+    assert_eq!(
+        ["listen-client-urls", "listen-peer-urls"].map(|it| flags::value(&container, it).unwrap()),
+        ["https://127.0.0.1:7000,https://192.0.2.1:7000", "http://localhost:7001"]
+    );
+}
+
+#[test]
+fn a_rehearsed_server_has_no_proxy_to_its_peers_if_its_version_knows_of_one() {
+    for (image, is_turned_off) in [("all:v1.36.0", true), ("all:latest", true), ("all:v1.27.9", false)] {
+        let mut pod = pod(&["kube-apiserver", "--peer-ca-file", "/pki/ca.crt", "--peer-advertise-port=6443"]);
+        pod["spec"]["containers"][0]["image"] = json!(image);
+        let line = words(&rehearsal(&pod, None, &SERVING).unwrap().spec["containers"][0]).join(" ");
+        assert_eq!(line.contains("UnknownVersionInteroperabilityProxy=false"), is_turned_off, "{line}");
+        assert!(!line.contains("--peer-") && !line.contains("ca.crt"), "{line}");
+    }
+}
+
+#[test]
+fn a_second_server_has_an_audit_log_of_its_own_where_the_folder_is_the_nodes() {
+    for (path, own) in [
+        ("/data/audit.log", "/data/audit.surge.log"),
+        ("/data/audit", "/data/audit.surge"),
+        ("/data", "/data"),
+        ("-", "-"),
+    ] {
+        let pod = pod(&["kube-apiserver", "--permit-port-sharing", &format!("--audit-log-path={path}")]);
+        assert_eq!(
+            flags::value(&surge(&pod, false, &SERVING).unwrap().spec["containers"][0], "audit-log-path"),
+            Some(own)
+        );
+    }
+}
+
+#[test]
 fn what_cannot_be_kept_harmless_is_not_rehearsed_even_on_request() {
     for (command, why) in [
         (&["sh", "-c", "exec kube-apiserver --v=2"][..], "with no script"),

@@ -99,7 +99,9 @@ impl ApiServer<'_> {
                 }
                 PodRequest::Create(Rc::new(job))
             }
-            Verb::Delete => world.may(Write::DeletePod, name).map(|()| PodRequest::Delete(name.into()))?,
+            Verb::Delete | Verb::DeleteWithoutGrace => {
+                world.may(Write::DeletePod, name).map(|()| PodRequest::Delete(name.into()))?
+            }
             Verb::Patch(patch) if patch["spec"].is_object() => PodRequest::Stop(name.into()),
             Verb::Patch(patch) => {
                 PodRequest::Nudge { pod: name.into(), value: parsed(&patch["metadata"]["annotations"][names::NUDGE]) }

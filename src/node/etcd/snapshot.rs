@@ -112,9 +112,10 @@ async fn save(
     };
     written.await.inspect_err(|_| _ = fs::remove_file(&draft))?;
     let time = String::from(Time::now().whole_seconds()).replace([':', '-'], "");
-    let path = folder.join(format!("{time}-before-revision-{}.db", order.before_revision));
+    let occasion = if order.precedes_an_upgrade { "before-upgrade-to-revision" } else { "before-revision" };
+    let path = folder.join(format!("{time}-{occasion}-{}.db", order.before_revision));
     fs::rename(&draft, &path).and_then(|()| held.sync_all())?;
-    prune(folder, &path, order.keep).map(|()| path)
+    prune(folder, &path, occasion, order.keep).map(|()| path)
 }
 
 /// etcd ends a snapshot with its SHA-256, which a restore checks too.
@@ -134,10 +135,10 @@ fn check(path: &Path) -> io::Result<()> {
     if is_empty || hash.finalize()[..] != sum { Err(io::Error::other("its checksum is wrong")) } else { Ok(()) }
 }
 
-/// Only files with our kind of name, and never the new one, whatever the node's clock has done.
-fn prune(folder: &Path, newest: &Path, keep: u32) -> io::Result<()> {
+/// Only our files of the same occasion, and never the new one, whatever the node's clock has done.
+fn prune(folder: &Path, newest: &Path, occasion: &str, keep: u32) -> io::Result<()> {
     let is_ours = |name: &str| {
-        let parts = name.strip_suffix(".db").and_then(|stem| stem.split_once("Z-before-revision-"));
+        let parts = name.strip_suffix(".db").and_then(|stem| stem.split_once(&format!("Z-{occasion}-")));
         parts.is_some_and(|(time, number)| time.len() == 15 && number.parse::<u32>().is_ok())
     };
     let entries = fs::read_dir(folder)?.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_ours));
@@ -158,8 +159,9 @@ mod tests {
     }
 
     async fn saved(folder: &Path, chunks: Vec<Option<Vec<u8>>>, space: impl Fn() -> Space) -> Result<PathBuf, String> {
-        let (order, chunks) =
-            (SnapshotOrder { before_revision: 9, keep: 3 }, async { Ok(futures::stream::iter(chunks)) });
+        let (order, chunks) = (SnapshotOrder { before_revision: 9, keep: 3, precedes_an_upgrade: false }, async {
+            Ok(futures::stream::iter(chunks))
+        });
         save(folder, &order, 9 * MIB, chunks, |_| Ok(space())).await.map_err(|error| error.to_string())
     }
 
@@ -186,6 +188,17 @@ mod tests {
         assert_eq!(endings(folder.path()), ["2.db", "3.db", "9.db", "mine.db"]);
         let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
         assert_eq!([mode(folder.path()), mode(&path)], [0o700, 0o600]);
+    }
+
+    #[tokio::test]
+    async fn the_one_before_an_upgrade_outlasts_any_number_of_fixes() {
+        let (folder, endings) = with_older_files();
+        for before_revision in 4..9 {
+            let order = SnapshotOrder { before_revision, keep: 3, precedes_an_upgrade: before_revision == 4 };
+            let chunks = async { Ok(futures::stream::iter(as_etcd_sends(b"data"))) };
+            save(folder.path(), &order, MIB, chunks, |_| Ok(ROOMY)).await.unwrap();
+        }
+        assert_eq!(endings(folder.path()), ["4.db", "6.db", "7.db", "8.db", "mine.db"]);
     }
 
     #[tokio::test]

@@ -16,6 +16,7 @@ pub(super) use fleet::Fleet;
 pub(super) use node::{manifest_is_ours_to_write, may_replace_drift};
 pub(super) use rollout::latest_may_go;
 pub(super) use skew::could_be_undone;
+pub(super) use trials::is_a_first_trial;
 
 use super::{desired::Proposal, members::Member};
 use crate::api::Wait;

@@ -24,7 +24,7 @@ pub(super) fn is_within_the_policy(proposal: &Proposal, member: &Member, fleet: 
         return Ok(());
     }
     // One that a person has to clear comes first.
-    let obstacle = obstacles(&step, member, versions).into_iter().min_by_key(|(_, course)| course.is_some());
+    let obstacle = obstacles(&step, proposal, member, versions).into_iter().min_by_key(|(_, course)| course.is_some());
     let Some((why, course)) = obstacle else { return Ok(()) };
     let verb = if step.is_a_rollback { "go back to" } else { "get" };
     let cause =
@@ -44,8 +44,12 @@ fn other_members(versions: &Versions, member: &Member) -> Vec<Release> {
     versions.members.iter().filter(|(node, _)| node != member.name()).map(|(_, release)| *release).collect()
 }
 
-fn obstacles<'v>(step: &Move, member: &Member, versions: &'v Versions) -> Vec<Obstacle<'v>> {
-    let mut found = Vec::from_iter(step.is_too_far(&other_members(versions, member)).map(|why| (why, None)));
+fn obstacles<'v>(step: &Move, proposal: &Proposal, member: &Member, versions: &'v Versions) -> Vec<Obstacle<'v>> {
+    // An `undo` of a change that has not passed its trial does what a rollback would.
+    let replaced = member.record.state.change().and_then(|change| change.from.as_ref()?.manifest.digest());
+    let is_an_undo = proposal.target.as_ref().is_some_and(|target| Some(target.digest()) == replaced);
+    let alone = Move { is_a_rollback: step.is_a_rollback || is_an_undo, ..*step };
+    let mut found = Vec::from_iter(alone.is_too_far(&other_members(versions, member)).map(|why| (why, None)));
     for sighting in &versions.around {
         let Some(rule) = step.breaks_against(sighting.party) else { continue };
         let course = versions.courses.iter().find(|course| Some(&course.set) == sighting.set.as_ref());

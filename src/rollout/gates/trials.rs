@@ -53,12 +53,15 @@ pub(super) fn own_trial_is_over(proposal: &Proposal, member: &Member, fleet: &Fl
     }
 }
 
+pub fn is_a_first_trial(scene: &Scene, proposal: &Proposal) -> bool {
+    proposal.task == Task::Replace && proposal.advances && scene.latest_entry().is_some_and(|latest| !latest.proven)
+}
+
 /// A revision that has not yet run anywhere goes to one serving node before any batch.
 pub(super) fn one_node_goes_first(proposal: &Proposal, member: &Member, fleet: &Fleet) -> Verdict {
     let scene = fleet.scene;
-    let is_untried = proposal.advances && scene.latest_entry().is_some_and(|latest| !latest.proven);
     let others = fleet.first_trials - usize::from(is_trying_the_latest(scene, member)).min(fleet.first_trials);
-    unless(proposal.task == Task::Replace && is_untried && others > 0 && !member.is_known_down(scene), Wait::OtherTrial)
+    unless(is_a_first_trial(scene, proposal) && others > 0 && !member.is_known_down(scene), Wait::OtherTrial)
 }
 
 /// It comes late, so that what a check or a rehearsal has shown is still true when the pod is stopped.

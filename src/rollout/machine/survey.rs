@@ -52,7 +52,9 @@ impl Machine<'_, '_> {
                 let next_look = scene.now + seconds(scene.fallback_seconds(change.grace()));
                 Some(Confirmation::Fallback(change.fallback().unwrap_or(next_look)))
             }
-            _ => change.confirmation.filter(|it| *it == Confirmation::Unwitnessed && installer.task != Task::Confirm),
+            _ => change
+                .confirmation
+                .filter(|it| !matches!(it, Confirmation::Fallback(_)) && installer.task != Task::Confirm),
         };
         if installer.task == Task::Confirm && !is_new && survey.fallback == Fallback::Idle {
             return self.succeed();

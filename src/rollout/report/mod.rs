@@ -7,7 +7,7 @@ mod summary;
 mod suspects;
 
 use super::{
-    Action, Plan, allowance,
+    Action, Plan, Stage, Worker, WorkerState, allowance,
     effects::Effects,
     jobs, live,
     members::{self, Member, Role},
@@ -15,10 +15,10 @@ use super::{
     scene::Scene,
 };
 use crate::{
-    api::{Removal, STATUS_FORMAT, Time, Wait, Waiting},
+    api::{NodeStatus, Removal, STATUS_FORMAT, Time, Wait, Waiting},
     conditions,
 };
-use std::{collections::BTreeSet, mem::discriminant};
+use std::{collections::BTreeSet, mem::discriminant, sync::Arc};
 
 pub(super) fn conclude(mut scene: Scene, mut members: Vec<Member>, mut effects: Effects) -> Plan {
     let halted = members::is_halted(&members);
@@ -70,8 +70,26 @@ fn idle_workers(scene: &Scene, members: &[Member]) -> Vec<Action> {
         let jobs = member.record.work().chain(member.record.output.as_ref().and_then(|output| output.worker()));
         needed.extend(jobs.map(|(role, job)| jobs::pod_name(scene, role, member.name(), job)));
     }
+    let outlived = installers_that_the_mirror_pods_vouch_for(scene);
+    let delete = |(pod, worker): (&String, &Arc<Worker>)| {
+        let stage = match worker.state {
+            WorkerState::Reported(_) if outlived.contains(pod) => Stage::Outlived,
+            WorkerState::Reported(_) | WorkerState::Answered(_) | WorkerState::Examined(_) => Stage::Ended,
+            _ => Stage::MayRun,
+        };
+        Action::DeleteWorker { pod: pod.clone(), stage }
+    };
     let idle = scene.seen.cluster.workers.iter().filter(|(pod, worker)| !worker.deleting && !needed.contains(*pod));
-    idle.map(|(pod, _)| Action::DeleteWorker { pod: pod.clone() }).collect()
+    idle.map(delete).collect()
+}
+
+/// Of those that the stored status still waits for.
+fn installers_that_the_mirror_pods_vouch_for(scene: &Scene) -> BTreeSet<String> {
+    let vouched_for = |record: &NodeStatus| {
+        let (job, mirror) = (&record.state.installer()?.job, scene.seen.cluster.mirrors.get(&record.name)?);
+        (mirror.marker.as_ref() == Some(&job.id)).then(|| jobs::pod_name(scene, jobs::INSTALLER, &record.name, job))
+    };
+    scene.seen.set.known().nodes.iter().filter_map(vouched_for).collect()
 }
 
 fn is_behind(member: &Member) -> bool {

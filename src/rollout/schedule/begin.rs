@@ -32,7 +32,10 @@ impl Scheduler<'_, '_> {
         } else {
             earlier.and_then(Change::fallback).map(|time| if time <= self.scene.now { later } else { time })
         };
-        change.confirmation = fallback.map(Confirmation::Fallback);
+        let first = gates::is_a_first_trial(self.scene, proposal) && change.stopped_a_serving_pod();
+        // With no time to wait, the pod's readiness is itself the node's last word.
+        let first = (first && self.scene.settings.min_ready_seconds > 0).then_some(Confirmation::FirstTrial);
+        change.confirmation = fallback.map(Confirmation::Fallback).or(first);
 
         self.note_what_etcd_has_said(member, proposal);
         if task == Task::Replace {

@@ -54,8 +54,9 @@ impl Scheduler<'_, '_> {
                     member.name()
                 )
             };
-            let caveat = match (inquiries::door(member), inquiries::last_answer(member).map(|(_, it)| &it.health)) {
-                (Some(Err(why)), _) | (_, Some(Health::Unaskable(why))) => Some(unasked(why)),
+            let health = inquiries::last_answer(member).map(|(_, it)| &it.health);
+            let caveat = match (inquiries::why_it_cannot_be_asked(member), health) {
+                (Some(why), _) => Some(unasked(why)),
                 (_, Some(Health::Known(it))) if it.voters() < FEWEST_WITH_A_SPARE => Some(
                     "etcd has fewer than three voting members, so it has no spare, and stops while one is changed"
                         .into(),

@@ -2,9 +2,9 @@
 //! after 10 s or more, unless an update for the pod arrives. A changed mirror pod is such an update.
 
 use crate::{
-    api::{Change, Installer, Manifest, Step, Time, seconds},
+    api::{Change, Installer, Manifest, Minor, Step, Time, seconds},
     rollout::{
-        Action, WorkerState,
+        Action, Node, WorkerState,
         effects::Effects,
         jobs::{self, INSTALLER},
         members::Member,
@@ -19,11 +19,15 @@ const QUICK_NUDGES: Duration = Duration::from_millis(250);
 /// Past the old pod's grace period and this, the kubelet's own retry has come.
 const LAST_NUDGE_SECONDS: u32 = 15;
 
-/// A kubelet that loses the API with the pod hears nothing from us, so there the installer nudges.
+/// From this version a kubelet drops an update of a mirror pod before it looks for the static pod.
+const DEAF_FROM: Minor = Minor(1, 37);
+
+/// A kubelet that loses the API with the pod hears nothing from us either, so there the installer nudges.
 /// Never both: its nudge replaces the waiting pod, which ours may just have started.
-pub(super) fn are_local(scene: &Scene, change: &Change) -> bool {
+pub(super) fn are_local(scene: &Scene, node: &Node, change: &Change) -> bool {
+    let is_deaf = scene.settings.local_fallback || node.kubelet.is_some_and(|version| version.minor >= DEAF_FROM);
     let is_ours = change.to.as_ref().is_some_and(|to| to.manifest.digest().is_some());
-    scene.settings.local_fallback && change.stopped_a_serving_pod() && is_ours
+    is_deaf && change.stopped_a_serving_pod() && is_ours
 }
 
 pub(super) fn nudge(scene: &Scene, member: &Member, effects: &mut Effects) {
@@ -32,7 +36,7 @@ pub(super) fn nudge(scene: &Scene, member: &Member, effects: &mut Effects) {
         jobs::worker(scene, INSTALLER, member.name(), job).is_some_and(|it| matches!(it.state, WorkerState::Pending(_)))
     };
     let start = match &change.step {
-        Step::Install(_) if are_local(scene, change) => None,
+        Step::Install(_) if are_local(scene, member.node, change) => None,
         Step::Install(Installer { task, job, .. })
             if task.stops_the_pod() && job.setback.is_none() && !has_yet_to_run(job) =>
         {

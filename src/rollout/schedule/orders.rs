@@ -31,7 +31,7 @@ impl Scheduler<'_, '_> {
         }
         let replaces = change.from.clone().filter(|_| is_on_trial).map(|from| Replaced { from, at: Some(scene.now) });
         let fallback = change.fallback().map(|_| patience);
-        let nudge = (task.stops_the_pod() && nudges::are_local(scene, change)).then(|| LocalNudge {
+        let nudge = (task.stops_the_pod() && nudges::are_local(scene, member.node, change)).then(|| LocalNudge {
             node: node.into(),
             patience: change.grace().saturating_add(5).min(scene.spec.node_timeout_seconds / 2),
         });

@@ -173,6 +173,22 @@ impl Fleet {
         let start = Instant::now();
         self.publish(kind, name);
         self.settles(kind, name);
+        self.seconds_of_a_sound_rollout(name, start)
+    }
+
+    /// The same for a set that the operator has rolled out before, and now has no part in.
+    #[track_caller]
+    pub fn roll_out_with_no_operator(&mut self, name: &str) -> f64 {
+        self.kubelets.count_from_now(name);
+        let (start, nodes) = (Instant::now(), Vec::from_iter((0..self.size).map(node_name)));
+        let rollout =
+            self.kubelets.runtime.spawn(self.kubelets.clone().roll_out_blindly(nodes, self.size.div_ceil(10)));
+        within(120 + self.size as u64 / 2, "every node has the new pod", || rollout.is_finished());
+        self.seconds_of_a_sound_rollout(name, start)
+    }
+
+    #[track_caller]
+    fn seconds_of_a_sound_rollout(&self, name: &str, start: Instant) -> f64 {
         let seconds = start.elapsed().as_secs_f64();
         // The last installers are cleared away.
         pause(2.0);

@@ -149,7 +149,7 @@ impl Plane {
             }
             Action::Pull { pod, .. } => (pod, WorkerState::Pulled),
             Action::Try { pod, .. } | Action::Print { pod, .. } => (pod, WorkerState::Passed),
-            Action::DeleteWorker { pod } => return drop(self.parts[index].cluster.workers.remove(pod)),
+            Action::DeleteWorker { pod, .. } => return drop(self.parts[index].cluster.workers.remove(pod)),
             Action::Nudge { .. } | Action::Stop { .. } => return,
         };
         let worker = Worker { set_uid: self.parts[index].set.id().into(), deleting: false, state };
@@ -261,7 +261,14 @@ fn sets_that_are_applied_together_go_in_order_and_come_back_in_reverse() {
             assert!(plane.wait(100).parts.iter().all(|part| !part.set.known().is(Degraded)), "{seed}");
         }
         assert_eq!(plane.order(), [ETCD, SERVER, MANAGER, SCHEDULER], "{seed}");
-        plane.give(SERVER, "v1.33.4").give(MANAGER, "v1.33.4").give(SCHEDULER, "v1.33.4").wait(1000).is_ready();
+        plane.give(SERVER, "v1.33.4").give(MANAGER, "v1.33.4").give(SCHEDULER, "v1.33.4").wait(1000);
+        if there == "v1.34.3" {
+            let said = plane.says(SERVER, Reason::VersionSkew, "may not read what is stored now");
+            let name = said.split("allow=").nth(1).unwrap().lines().next().unwrap().to_owned();
+            assert!(plane.starts.iter().rev().take(6).all(|start| start.0 != SERVER));
+            plane.request(SERVER, "allow", &name);
+        }
+        plane.wait(400).is_ready();
         assert_eq!(plane.order(), [SCHEDULER, MANAGER, SERVER], "{seed}");
     }
 }
@@ -383,6 +390,24 @@ fn members_that_vote_behind_a_failing_probe_are_not_taken_all_at_once() {
         assert!(plane.wait(4).parts[ETCD].set.known().nodes.iter().filter(|it| it.is_being_changed()).count() <= 1);
     }
     plane.is_ready();
+}
+
+#[test]
+fn a_member_that_cannot_be_asked_gets_a_new_minor_version_only_once_snapshots_are_off() {
+    let mut plane = Plane::of(3, 0);
+    plane.health = Some(Health::Unaskable("no".into()));
+    plane.give(ETCD, "3.5.16").wait(400).says(ETCD, Reason::SnapshotFailed, "take one yourself");
+    assert!(plane.starts.is_empty());
+    plane.edit(ETCD, |spec| spec.snapshots = Some(Snapshots { enabled: Some(false), keep: None })).wait(600).is_ready();
+}
+
+#[test]
+fn a_lone_server_that_fails_on_a_new_minor_version_under_halt_can_be_undone() {
+    let mut plane = Plane::of(1, 0);
+    plane.crashes = Some((SERVER, "v1.34.3", "node-1"));
+    plane.edit(SERVER, |spec| spec.strategy.on_failure = OnFailure::Halt).give(SERVER, "v1.34.3").wait(100);
+    plane.says(SERVER, Reason::RevisionFailed, "");
+    plane.give(SERVER, "v1.33.4").wait(300).is_ready();
 }
 
 #[test]

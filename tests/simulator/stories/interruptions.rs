@@ -239,7 +239,10 @@ fn a_deleted_puller_is_not_told_as_a_deleted_installer() {
 fn a_gap_in_our_sight_costs_an_installer_only_if_the_pod_arrived_in_it() {
     for (arrived_before, looks) in [(true, 0), (false, 1)] {
         let mut story = settled(|_| {});
-        story.then(Publish(1)).until(|world| world.processes.iter().any(|process| process.report.is_some()));
+        // The first node's trial is confirmed in any case.
+        story.then(Publish(1)).until(|world| world.status().nodes[1].state.installer().is_some());
+        story.0.trace = Some(Vec::new());
+        story.until(|world| world.machines[1].manifest.as_ref().and_then(|manifest| manifest.index()) == Some(1));
         if arrived_before {
             story.wait(5);
         }
@@ -286,4 +289,12 @@ fn a_new_operator_knows_its_own_first_installer_for_lost() {
         story.until(|world| !world.workers.is_empty()).then(DeleteWorker(0)).wait(2).count("InstallerRecreated"),
         1
     );
+}
+
+#[test]
+fn a_revision_whose_first_node_dies_in_its_trial_goes_no_further_though_the_api_is_slow_to_notice() {
+    let mut story = settled(|_| {});
+    story.then(Publish(1)).until(|world| world.status().nodes[0].state.trial().is_some_and(|it| it.steady.is_some()));
+    assert_eq!(story.then(PowerOff(0, 0)).wait(45).serving(), [None, Some(0), Some(0)]);
+    story.then(NoticeNodes).wait(60).ends_well();
 }

@@ -125,3 +125,18 @@ fn a_fresh_read_precedes_any_number_of_restarts_and_no_verdict_that_took_no_time
     story.until(|world| world.machines[0].mirror.as_ref().is_some_and(|mirror| mirror.ready));
     assert!(!needs_a_fresh_read(&story));
 }
+
+#[test]
+fn the_installer_nudges_a_kubelet_that_ignores_its_mirror_pods_updates() {
+    for (kubelet, is_local) in [("1.36.4", false), ("1.37.0", true)] {
+        let mut story = settled(|_| {});
+        story
+            .0
+            .machines
+            .iter_mut()
+            .for_each(|it| std::sync::Arc::make_mut(&mut it.node).kubelet = kubelet.parse().ok());
+        story.then(Publish(1)).with_its_installer_stalled();
+        let (_, order) = story.0.workers.values().find_map(|(_, job)| job.order()).unwrap();
+        assert_eq!((order.nudge.is_some(), story.nudges().is_empty()), (is_local, is_local), "{kubelet}");
+    }
+}

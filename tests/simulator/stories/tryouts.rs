@@ -43,7 +43,8 @@ fn each_node_is_tried_out_in_its_turn_and_no_sooner() {
         story.0.trace.iter().flatten().filter_map(|line| line.split_once("creates ")?.1.rsplitn(3, '-').last());
     let each =
         |node| ["check", "rehearsal", "surge", "installer", "check"].map(|role| format!("{role}-web-node-{node}"));
-    assert_eq!(Vec::from_iter(created), [1, 2, 3].map(each).concat());
+    let confirmation = vec!["installer-web-node-1".into()];
+    assert_eq!(Vec::from_iter(created), [each(1).to_vec(), confirmation, each(2).into(), each(3).into()].concat());
 }
 
 #[test]

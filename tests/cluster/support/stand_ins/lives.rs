@@ -113,6 +113,7 @@ impl StandIns {
     }
 
     pub(super) async fn install(self: &Arc<Self>, pod: &Value) {
+        self.state.lock().unwrap().last_installer = pod.clone();
         tokio::join!(self.admit(pod), self.start_its_container(pod));
         let order: Value = serde_json::from_str(text(&pod["spec"]["containers"][0]["env"][0]["value"])).unwrap();
         let found = self.carry_out(order, text(&pod["spec"]["nodeName"]));

@@ -1,6 +1,7 @@
 //! Kubelets with no machines, and the judge of what was down. This file follows the API for them, and
 //! `lives` has what they do for each pod.
 
+mod floor;
 mod lives;
 
 use std::collections::{HashMap, HashSet};
@@ -11,7 +12,7 @@ use futures::{AsyncBufReadExt, StreamExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use tokio::runtime::{Builder, Handle};
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, mpsc::UnboundedSender};
 use tokio::time::Instant;
 
 use super::{LAB_DIR, Value, json, name_of, text};
@@ -52,6 +53,9 @@ struct State {
     running: HashSet<String>,
     deleted: HashSet<String>,
     gone: HashSet<String>,
+    last_installer: Value,
+    /// It is told of each change of a pod.
+    listener: Option<UnboundedSender<Value>>,
 }
 
 pub struct StandIns {
@@ -135,6 +139,7 @@ impl StandIns {
     fn hear(self: &Arc<Self>, gone: bool, pod: Value) {
         let (kubelet, mut state, metadata) = (self.clone(), self.state.lock().unwrap(), &pod["metadata"]);
         let uid = text(&metadata["uid"]).to_owned();
+        state.listener.iter().for_each(|listener| _ = listener.send(pod.clone()));
         if metadata["annotations"]["kubernetes.io/config.mirror"].is_string() {
             state.waiting.get(name_of(&pod)).into_iter().for_each(|successor| successor.notify_waiters());
             // A nudge that races with the outgoing one's deletion can make the API delete its successor.
