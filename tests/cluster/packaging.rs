@@ -47,25 +47,55 @@ fn a_node_pulls_the_image_that_skopeo_pushed_to_a_registry() {
     sh("kubectl logs pulled").says(0, &[concat!("static-pod-operator ", env!("CARGO_PKG_VERSION"))]);
 }
 
+/// With only what is in that folder: its plugin, and its operator's image and chart.
+fn is_installed_and_does_a_rollout(source: &str, install_from: &str, folder: &str) {
+    let (lab, tag) = (lab(), format!("from-{source}"));
+    // With no optimisation, the dependencies are those that `cargo test` has built.
+    let there = |command: &str| {
+        let cargo = concat!("CARGO_TARGET_DIR=", env!("CARGO_TARGET_TMPDIR"), "/.. IMAGE_PROFILE=dev");
+        sh(&format!("cd {folder}; export {cargo} PATH={folder}/installed/bin:$PATH; {command}"))
+    };
+    there(&format!("cargo install --locked --debug --root installed {install_from}")).ok();
+    there(&format!("deploy/build-image $OPERATOR_IMAGE:{tag} {tag}.tar")).ok();
+    lab.run(&["load", &format!("{folder}/{tag}.tar")]);
+    let values = format!("--set image.repository=$OPERATOR_IMAGE,image.tag={tag},replicas=1");
+    there(&format!("helm upgrade --install static-pod-operator deploy/helm --namespace kube-system --wait {values}"))
+        .ok();
+    eventually("only that operator is left", || {
+        INSTALLED.pods().iter().all(|pod| text(&pod["spec"]["containers"][0]["image"]).ends_with(&tag))
+    });
+    there("command -v kubectl-staticpod").says(0, &[folder]);
+    there("kubectl staticpod lint deploy/examples/etcd.yaml").says(0, &["0 errors"]);
+    let crd = there("static-pod-operator crds installed; cat installed/staticpodsets.yaml").ok();
+    assert_eq!(crd, include_str!("../../crds/staticpodsets.yaml"));
+
+    let web = lab.set(source).on_one_node().with_the_default_times().rolled_out("v1");
+    web.publish("v2");
+    there(&format!("kubectl staticpod status {} --timeout 150s", web.name)).says(0, &["is Ready"]);
+    web.serves(["v2", "", ""]);
+    there(&format!("kubectl staticpod undo {0}; kubectl staticpod status {0} --timeout 150s", web.name)).ok();
+    web.serves(["v1", "", ""]);
+    let installers = web.installers.ever();
+    assert!(
+        !installers.is_empty()
+            && installers.iter().all(|it| text(&it["spec"]["containers"][0]["image"]).ends_with(&tag))
+    );
+}
+
 #[test]
-#[ignore = "slow: two builds"]
-fn cargo_installs_working_programs_from_git_and_from_a_package() {
+#[ignore = "slow: a build"]
+fn what_is_installed_from_a_git_url_does_a_rollout() {
+    let folder = tempfile::tempdir().unwrap();
+    let (clone, url) = (format!("{}/clone", folder.path().display()), concat!("file://", env!("CARGO_MANIFEST_DIR")));
+    sh(&format!("git clone --quiet {url} {clone}")).ok();
+    is_installed_and_does_a_rollout("git", &format!("--git {url} --rev \"$(git rev-parse HEAD)\""), &clone);
+}
+
+#[test]
+#[ignore = "slow: a build"]
+fn what_is_installed_from_a_package_does_a_rollout() {
     let folder = tempfile::tempdir().unwrap();
     let (root, name) = (folder.path().display(), concat!("static-pod-operator-", env!("CARGO_PKG_VERSION")));
-    // With no optimisation, the dependencies are those that `cargo test` has built.
-    let install = format!("cargo install --locked --debug --target-dir {}/..", env!("CARGO_TARGET_TMPDIR"));
-    sh(&format!("{install} --root {root}/git --git \"file://$PWD\" --rev \"$(git rev-parse HEAD)\"")).ok();
     sh(&format!("cargo package --locked --allow-dirty --no-verify --target-dir {root}; tar -xf {root}/package/{name}.crate -C {root}")).ok();
-    sh(&format!("{install} --root {root}/crate --path {root}/{name}; rm -r {root}/{name}")).ok();
-
-    for source in ["git", "crate"] {
-        let there = |command: &str| format!("cd {root}/{source}; PATH=$PWD/bin:$PATH; {command}");
-        sh_with(&there("kubectl staticpod lint -"), include_str!("../../deploy/examples/etcd.yaml"))
-            .says(0, &["0 errors"]);
-        sh(&there("kubectl staticpod status")).ok();
-        assert_eq!(
-            sh(&there("static-pod-operator crds .; cat staticpodsets.yaml")).ok(),
-            include_str!("../../crds/staticpodsets.yaml")
-        );
-    }
+    is_installed_and_does_a_rollout("package", "--path .", &format!("{root}/{name}"));
 }

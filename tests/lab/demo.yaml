@@ -11,6 +11,8 @@ spec:
   nodeSelector:
     matchLabels: {node-role.kubernetes.io/control-plane: ""}
   minReadySeconds: 2
+  checks:
+  - {name: has-a-page, when: Before, command: [cat, /www/index.html]}
   template:
     spec:
       hostNetwork: true

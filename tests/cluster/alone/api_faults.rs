@@ -84,3 +84,21 @@ fn a_leader_frozen_past_its_lease_does_no_harm_when_it_wakes() {
 
     web.updates_once_and_in_turn_to("v2");
 }
+
+#[test]
+fn the_installer_ends_the_back_off_of_a_kubelet_that_is_too_new_to_heed_its_mirror_pod() {
+    let (lab, proxy) = (lab_alone(), Proxy::start());
+    INSTALLED.stop(&lab);
+    proxy.inject(Fault::Kubelets("1.37.0"));
+    let _operator = LocalOperator::behind(&proxy);
+    let web = lab.set("deaf").rolled_out("v1");
+
+    web.publish("v2");
+
+    web.updates_once_and_in_turn_to("v2");
+    for node in NODES {
+        assert!(web.manifest_text(node).contains("staticpod.dev/nudge"), "{node}");
+    }
+    // The back-off is 10 s or more.
+    assert!(web.witness.outages().iter().all(|(_, down, up)| *up - *down < Duration::from_secs(8)));
+}

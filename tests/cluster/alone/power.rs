@@ -73,3 +73,21 @@ fn a_power_cut_in_a_renewal_leaves_the_certificate_with_its_key_and_the_renewal_
     assert_eq!(std::fs::read(web.state_file("node-1", "held")).unwrap(), leaves(&web)[0]);
     assert!(web.events().iter().all(|event| event["reason"] != "RenewalFailed"));
 }
+
+#[test]
+fn a_revision_whose_first_node_dies_in_its_trial_goes_no_further_before_that_node_is_back() {
+    let web = lab_alone().set("fatal").with(json!({"minReadySeconds": 4})).rolled_out("v1");
+    // The leader has to outlive node-1, or the rollout would wait for another reason.
+    INSTALLED.stop(&web.lab);
+    let proxy = Proxy::start();
+    let _operator = LocalOperator::behind(&proxy);
+    web.publish("v2");
+    eventually("the new pod is Ready", || web.status()["nodes"][0]["state"].to_string().contains("steady"));
+
+    web.lab.power_off("node-1");
+
+    eventually("the API has noticed", || web.status()["nodes"][0]["problem"]["reason"] == "NodeNotReady");
+    assert_eq!((web.nodes_serving("v1"), web.witness.most_down_at_once()), (2, 1));
+    web.lab.run(&["power-on", "node-1"]);
+    web.serves_everywhere("v2");
+}

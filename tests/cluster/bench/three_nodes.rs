@@ -52,13 +52,13 @@ fn mirrors_of(web: &Set) -> Watch {
 }
 
 fn by_the_operator(web: &Set, page: &str, meanwhile: impl FnOnce()) -> Rollout {
+    put_the_kubelets_out_of_step();
     let (witness, mirrors, audit, start) = (witness_of(web), mirrors_of(web), Audit::from_now(), Instant::now());
     web.publish(page);
     meanwhile();
     web.serves_everywhere(page);
     let seconds = start.elapsed().as_secs_f64();
-    // Out of step with the kubelet's one-second rounds.
-    pause(3.0 + fastrand::f64());
+    pause(2.0);
 
     let mut last = start;
     let stages = witness.outages().into_iter().map(|(node, down, up)| {
@@ -74,11 +74,19 @@ fn by_the_operator(web: &Set, page: &str, meanwhile: impl FnOnce()) -> Rollout {
     Rollout { seconds, outages: outages(&witness), requests: work.values().sum(), stages }
 }
 
-fn by_rename(plain: &Set, page: &str) -> (f64, Vec<f64>) {
+/// With nudges, and no installer to wait for, it takes only what the kubelets do.
+fn by_rename(plain: &Set, page: &str, nudges: bool) -> (f64, Vec<f64>) {
+    put_the_kubelets_out_of_step();
     let (witness, mirrors, start) = (witness_of(plain), mirrors_of(plain), Instant::now());
     for node in NODES {
         plain.write_manifest(node, &plain.foreign_manifest(page));
-        eventually("the new pod is Ready", || arrival(&mirrors, node, start, is_ready));
+        eventually("the new pod is Ready", || {
+            if nudges && arrival(&mirrors, node, start, |_| true).is_none() {
+                let nudge = json!({"metadata": {"annotations": {"nudge": format!("{:?}", start.elapsed())}}});
+                _ = api::request("PATCH", &plain.mirror_pod(node), &nudge);
+            }
+            arrival(&mirrors, node, start, is_ready)
+        });
     }
     let seconds = start.elapsed().as_secs_f64();
     pause(0.5);
@@ -101,30 +109,32 @@ fn a_rollout_runs_at_the_kubelets_own_speed() {
     let lab = lab_alone();
     let web = lab.set("bench").with(json!({"minReadySeconds": 0})).rolled_out("v0");
     pause(3.0);
-    let ours = Vec::from_iter((1..=10).map(|round| by_the_operator(&web, &format!("v{round}"), || ())));
+    let ours = Vec::from_iter((1..=20).map(|round| by_the_operator(&web, &format!("v{round}"), || ())));
     let lose_an_installer = || assert!(api::force_delete_pod(&web.installer_on("node-2", &["Pending"])));
     let disturbed =
-        median((11..=15).map(|round| by_the_operator(&web, &format!("v{round}"), lose_an_installer).seconds));
+        median((21..=29).map(|round| by_the_operator(&web, &format!("v{round}"), lose_an_installer).seconds));
 
     // The operator has nothing to do with this pod, so these are its idle minutes.
     let (plain, idle, since) = (lab.set("rename").preceded_by("v0"), Audit::from_now(), Instant::now());
     let (renames, their_outages): (Vec<_>, Vec<_>) =
-        (1..=5).map(|round| by_rename(&plain, &format!("v{round}"))).unzip();
+        (1..=5).map(|round| by_rename(&plain, &format!("v{round}"), false)).unzip();
+    let floor = median((6..=14).map(|round| by_rename(&plain, &format!("v{round}"), true).0));
     assert!(since.elapsed().as_secs() >= 120);
 
     let (rollout, rename) = (median(ours.iter().map(|it| it.seconds)), median(renames));
     let outages = || ours.iter().flat_map(|it| it.outages.clone());
     let (outage, theirs) = (median(outages()), median(their_outages.concat()));
     println!("\nA rollout: {rollout:.2} s, and {rename:.2} s by rename. An outage: {outage:.2} s, and {theirs:.2} s");
+    println!("A rename with nudges, and no installer: {floor:.2} s, or {:.3} of a plain one", floor / rename);
     for (index, stage) in STAGES.iter().enumerate() {
         println!("{:5.2} s {stage}", median(ours.iter().flat_map(|it| &it.stages).map(|stages| stages[index])));
     }
     judge(&[
-        ("A rollout, against a rename", rollout / rename, 0.25),
+        ("A rollout, against a rename", rollout / rename, 0.18),
         ("A node's outage, against a rename", outage / theirs, 0.125),
-        ("The worst of 30 outages, in seconds", outages().fold(0.0, f64::max), 3.0),
+        ("The worst of 60 outages, in seconds", outages().fold(0.0, f64::max), 3.0),
         ("Seconds added by a deleted installer", disturbed - rollout, 2.0),
-        ("Requests in a rollout", median(ours.iter().map(|it| it.requests as f64)), 50.0),
+        ("Requests in a rollout", median(ours.iter().map(|it| it.requests as f64)), 40.0),
         ("Requests in over two idle minutes", idle.work().values().sum::<usize>() as f64, 0.0),
         ("The controller's peak memory, in MiB", peak_memory(&leader()), 16.0),
         ("The binary in the image, in MB", fs::metadata(leader().join("exe")).unwrap().len() as f64 / 1e6, 15.0),

@@ -19,6 +19,7 @@ fn etcd_moves_one_minor_version_and_does_not_go_back_over_its_data() {
     assert_eq!(lab.run(&["etcdctl", "node-1", "endpoint", "status", "--cluster"]).matches(", 3.5.").count(), 3);
 
     assert_eq!(etcd.status()["snapshot"]["beforeRevision"], etcd.status()["latestRevision"]);
+    assert!(text(&etcd.status()["snapshot"]["path"]).contains("before-upgrade"));
 
     etcd.plugin("undo", "").ok();
     etcd.is_held("VersionSkew");

@@ -186,6 +186,25 @@ fn no_request_fails_when_a_change_is_taken_back_in_its_trial() {
 }
 
 #[test]
+fn the_second_server_of_a_surge_has_an_audit_log_of_its_own() {
+    let (_lab, (server, _)) = (lab_alone(), api_server());
+    let sound = template_of(&server);
+    let folder = json!({"name": "log", "hostPath": {"path": "/var/log/surged", "type": "DirectoryOrCreate"}});
+    let flags = "--audit-policy-file=/etc/extra/config.yaml --audit-log-path=/var/log/surged/audit.log";
+    give(&server, &mistakes::with(&mistakes::mounting(&sound, folder, "/var/log/surged"), flags, POLICY));
+
+    for log in ["audit.surge.log", "audit.log"] {
+        within(180, &format!("{log} has a request"), || {
+            _ = api::request("GET", "/mark", &Value::Null);
+            fs::read_to_string(on_node("node-1", &format!("var/log/surged/{log}"))).is_ok_and(|it| it.contains("/mark"))
+        });
+    }
+    server.settles();
+    give(&server, &sound);
+    server.settles();
+}
+
+#[test]
 fn the_api_servers_rehearsal_joins_no_endpoints_takes_no_lease_and_writes_no_audit_log() {
     let (lab, (server, _)) = (lab_alone(), api_server());
     let (sound, log) = (template_of(&server), on_node("node-1", "var/log/audit/audit.log"));

@@ -4,8 +4,10 @@ use super::*;
 
 #[test]
 fn the_manuals_commands_restore_the_last_snapshot() {
-    let (lab, etcd) = (lab_alone(), Component::adopted("etcd"));
-    let sets = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].map(Component::adopted);
+    let lab = lab_alone();
+    // etcd comes last, so that its snapshot has the other sets.
+    let [sets @ .., etcd] =
+        ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"].map(Component::adopted);
     let (saved, later) = (etcd.status()["snapshot"].take(), "/api/v1/namespaces/default/configmaps/after-the-snapshot");
     let snapshot = on_node(text(&saved["node"]), &text(&saved["path"])[1..]);
     let cluster = || api::get("/api/v1/namespaces/kube-system")["metadata"]["uid"].take();

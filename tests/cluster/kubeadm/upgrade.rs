@@ -182,6 +182,20 @@ fn it_is_upgraded_taken_back_upgraded_again_and_finalized() {
     client.lost_nothing();
     sets.iter().for_each(Component::was_always_healthy);
     sh("kubectl staticpod upgrade --undo --yes").says(1, &["no way back"]);
+
+    // As a revert in Git would.
+    let (server, before) = (&sets[0], sets[0].process_ids());
+    let give = |version| {
+        server.change(|spec| {
+            spec["template"]["spec"]["containers"][0]["image"] = json!(format!("localhost/kube-apiserver:v{version}"))
+        })
+    };
+    give(OLD);
+    server.is_held("VersionSkew");
+    server.says("Progressing", &["may not read what is stored now"]);
+    give(NEW);
+    server.settles();
+    assert_eq!(server.process_ids(), before);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures::{StreamExt, channel::mpsc};
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, channel::mpsc};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
@@ -28,6 +28,8 @@ pub enum Fault {
     LoseReplies,
     /// Lets this many writes through, then hangs at the next, before or after it takes effect.
     Hang { writes: usize, after: bool },
+    /// The nodes claim this version of the kubelet, which must be as long as the real one.
+    Kubelets(&'static str),
 }
 
 #[derive(Default)]
@@ -120,12 +122,24 @@ async fn relay(State((upstream, control)): State<(kube::Client, Shared)>, reques
     let Ok(response) = upstream.send(Request::from_parts(head, body.into())).await else {
         return error(StatusCode::BAD_GATEWAY, "BadGateway");
     };
-    match fate {
-        Fate::LoseReply => error(StatusCode::BAD_GATEWAY, "BadGateway"),
-        Fate::Hang { .. } => std::future::pending().await,
+    let fault = control.lock().unwrap().fault;
+    match (fate, fault) {
+        (_, Fault::Kubelets(version)) if uri.contains("/nodes") => {
+            response.map(|body| claiming(version, Body::new(body)))
+        }
+        (Fate::LoseReply, _) => error(StatusCode::BAD_GATEWAY, "BadGateway"),
+        (Fate::Hang { .. }, _) => std::future::pending().await,
         _ if uri.contains("watch=true") => response.map(|body| hinder(Body::new(body), uri.contains("/pods"), control)),
         _ => response.map(Body::new),
     }
+}
+
+/// A list and each event of a watch end with a line break.
+fn claiming(version: &'static str, nodes: Body) -> Body {
+    let field = |version: &str| format!(r#""kubeletVersion":"v{version}"#);
+    let (real, claimed) = (field(&std::env::var("LAB_KUBERNETES").unwrap()), field(version));
+    let lines = nodes.into_data_stream().map_err(std::io::Error::other).into_async_read().lines();
+    Body::from_stream(lines.map_ok(move |line| line.replace(&real, &claimed) + "\n"))
 }
 
 fn hinder(watch: Body, of_pods: bool, control: Shared) -> Body {
