@@ -61,6 +61,12 @@ impl Planner {
         (self.watching_since, self.horizon, self.resolver) = (since, None, Resolver::default());
     }
 
+    /// The next plan rests on nothing that they have said, of the nodes, the pods or the inputs.
+    pub fn doubt_the_watches(&mut self) {
+        self.contested = true;
+        self.resolver.doubt();
+    }
+
     /// Gives the watches time to show what we have read or written. After it, each plan needs a fresh read until they do.
     pub fn await_watches(&mut self, context: &Context<impl Api>, seen: Horizon, status: &Status) -> Duration {
         let (known, _) = self.horizon.unwrap_or_default();

@@ -95,7 +95,9 @@ impl Reconciler {
         let set = self.ahead.clone().unwrap_or(set);
         self.rest = rollout::rest(set.known());
         // A second leader may have written its status. If our watches differ, each would undo the other for ever.
-        self.planner.contested |= self.take_note_of(&set);
+        if self.take_note_of(&set) {
+            self.planner.doubt_the_watches();
+        }
 
         let refused_before = self.planner.refusals.clone();
         match self.step(context, &set).await {

@@ -42,6 +42,7 @@ struct Fingerprint {
 #[derive(Clone)]
 struct Reading {
     fingerprint: Fingerprint,
+    is_in_doubt: bool,
     wanted: Wanted,
     /// What live volumes are made of, and the revisions for which that has been done.
     available: Inputs,
@@ -55,6 +56,11 @@ pub(super) struct Resolver {
 }
 
 impl Resolver {
+    /// Has the inputs read again, whatever their watches say.
+    pub fn doubt(&mut self) {
+        self.last.iter_mut().for_each(|last| last.is_in_doubt = true);
+    }
+
     pub async fn resolve(
         &mut self,
         context: &Context<impl Api>,
@@ -79,7 +85,7 @@ impl Resolver {
                 return Ok(Resolution::Settling(left));
             }
         }
-        self.last.take_if(is_outdated);
+        self.last.take_if(|last| last.is_in_doubt || is_outdated(last));
         self.settled_at = None;
         let reading = match &mut self.last {
             Some(reading) => reading,
@@ -107,7 +113,7 @@ async fn read(
     let wanted = Wanted { revision: both.map(|(revision, _)| revision), live, inputs, warnings };
     let has_live_volumes = !set.spec.live_volumes.is_empty() || set.known().live.is_some() || !wanted.live.is_empty();
     let available = if has_live_volumes { available } else { Inputs::new() };
-    Ok(Reading { fingerprint, wanted, available, laid_out_for: Vec::new() })
+    Ok(Reading { fingerprint, is_in_doubt: false, wanted, available, laid_out_for: Vec::new() })
 }
 
 impl Reading {

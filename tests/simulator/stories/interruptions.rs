@@ -1,6 +1,7 @@
 //! Installers and operators that are cut off.
 
 use super::*;
+use crate::simulator::operator::Watches;
 
 #[test]
 fn the_power_may_fail_at_each_step_of_an_install() {
@@ -297,4 +298,11 @@ fn a_revision_whose_first_node_dies_in_its_trial_goes_no_further_though_the_api_
     story.then(Publish(1)).until(|world| world.status().nodes[0].state.trial().is_some_and(|it| it.steady.is_some()));
     assert_eq!(story.then(PowerOff(0, 0)).wait(45).serving(), [None, Some(0), Some(0)]);
     story.then(NoticeNodes).wait(60).ends_well();
+}
+
+#[test]
+fn two_leaders_of_which_one_has_missed_a_changed_input_agree_on_one_revision() {
+    let mut story = settled(|_| {});
+    story.then(SecondOperator).wait(10).then(StallWatches(0, Watches::Inputs)).then(Publish(1)).wait(100);
+    assert_eq!((story.0.status().latest_revision, story.serving()), (Some(2), vec![Some(1); 3]));
 }
