@@ -82,7 +82,7 @@ impl Move {
             // A failed server is still taken back: without it there may be no API to lift the guard with.
             ApiServer if step < 0 && !self.is_a_rollback && members.iter().all(|it| it.acts_as() > to.acts_as()) => {
                 Some(format!(
-                    "no API server acts as {} any more, and one that does may not read what is stored now; go forward, or restore a snapshot of etcd",
+                    "every API server has left {}, which may not read what is stored now; put the newer version back in the set, or restore a snapshot of etcd",
                     to.acts_as()
                 ))
             }

@@ -214,7 +214,8 @@ impl Reading<'_> {
             (seconds(self.set.spec.node_timeout_seconds), programs::settings(&self.set.spec).min_ready_seconds);
         match &change.step {
             Step::Install(Installer { job: Job { launched: Some(launched), .. }, .. }) => {
-                Advice::new("waiting for its installer", undo).until(*launched + patience, "a new one is made")
+                Advice::new("waiting for its installer", undo)
+                    .until(*launched + patience, "the installer is created again")
             }
             Step::Install(_) | Step::Verified => Advice::new("waiting for its installer", undo),
             Step::Verify(Trial { steady: Some(steady), .. }) if !change.is_live() => {

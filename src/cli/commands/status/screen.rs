@@ -2,7 +2,7 @@
 
 use super::view::{Afterwards, Row, State, View, Wait};
 use crate::{
-    api::{NodeState, Settings, Time},
+    api::{NodeState, Program, Settings, Time},
     cli::{
         ending::Result,
         output::{self, Canvas, Format, Line, Tone},
@@ -109,13 +109,17 @@ fn wait(wait: &Wait, now: Option<Time>) -> Vec<Line> {
     lines
 }
 
+fn described(program: Program) -> &'static str {
+    if program == Program::Balancer { "a load balancer" } else { program.name() }
+}
+
 /// Only for a program that has defaults of its own, which its spec does not show.
 fn in_force(settings: &Settings) -> Option<String> {
     let Settings { min_ready_seconds, existing_manifest, local_fallback, .. } = settings;
-    let (program, group) = (settings.program?, settings.group.as_deref().unwrap_or("none"));
+    let (program, group) = (described(settings.program?), settings.group.as_deref().unwrap_or("none"));
     let snapshots = settings.snapshots_kept.map(|keep| format!(", snapshots.keep {keep}")).unwrap_or_default();
     Some(format!(
-        "In force for this {program:?}: minReadySeconds {min_ready_seconds}, existingManifest {existing_manifest:?}, group {group}, localFallback {local_fallback}{snapshots}."
+        "In force for {program}: minReadySeconds {min_ready_seconds}, existingManifest {existing_manifest:?}, group {group}, localFallback {local_fallback}{snapshots}."
     ))
 }
 

@@ -40,7 +40,10 @@ pub(super) fn of_what_is_left(plan: &Plan, flags: &str) -> Vec<Line> {
             &[&format!("kubectl staticpod upgrade --finalize{flags}")],
         );
         tell("To go back:", &[&format!("kubectl staticpod upgrade --undo{flags}")]);
-        tell("After --finalize, kubeadm's own configuration, the add-ons and the kubelets are left; it says how.", &[]);
+        tell(
+            "kubeadm's own configuration, the add-ons and the kubelets come after --finalize, which prints the commands.",
+            &[],
+        );
     } else if !plan.is_an_undo {
         tell(
             &format!(
