@@ -1,8 +1,7 @@
 //! A set's status, as its ClusterOperator shows it.
 
 use crate::api::{
-    ConditionType, OperandVersion, OperatorCondition, OperatorStatus, RelatedObject, Seen, StaticPodSet, Status, Truth,
-    names,
+    ConditionType, OperandVersion, OperatorCondition, OperatorStatus, RelatedObject, Seen, StaticPodSet, Status, names,
 };
 
 const MIRRORED: [ConditionType; 4] =
@@ -48,13 +47,10 @@ pub fn operator_status(set: &StaticPodSet, status: &Status, operator_namespace: 
 }
 
 /// Whether a rollout that is going well has only moved on: no condition has changed, but for its words.
-pub fn is_mere_progress(shown: &OperatorStatus, wanted: &OperatorStatus) -> bool {
+pub fn is_mere_progress(status: &Status, shown: &OperatorStatus, wanted: &OperatorStatus) -> bool {
     let wordless = |status: &OperatorStatus| {
         let conditions = status.conditions.iter().map(|it| OperatorCondition { message: String::new(), ..it.clone() });
         OperatorStatus { conditions: conditions.collect(), ..status.clone() }
     };
-    let is = |kind: ConditionType| {
-        wanted.conditions.iter().any(|it| it.kind == format!("{kind:?}") && it.status == format!("{:?}", Truth::True))
-    };
-    is(ConditionType::Progressing) && !is(ConditionType::Degraded) && wordless(shown) == wordless(wanted)
+    status.is(ConditionType::Progressing) && !status.is(ConditionType::Degraded) && wordless(shown) == wordless(wanted)
 }

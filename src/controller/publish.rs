@@ -79,7 +79,7 @@ impl Events {
             _ = context.api.write(Kind::Set.named(set.name()), patch).await;
         }
         _ = self.send(context, set).await;
-        _ = bring_up_to_date(context, set, &Status { conditions, ..set.known().clone() }).await;
+        _ = cluster_operator(context, set, &Status { conditions, ..set.known().clone() }, &mut None).await;
     }
 }
 
@@ -104,31 +104,14 @@ pub(super) fn conflict(context: &Context<impl Api>, set: &StaticPodSet) -> Optio
     })
 }
 
-/// `written` is the uptime of the last write. Gives the time until one that it has put off.
+/// `written_at` is the uptime of the last write. Gives the time until one that it has put off.
 pub(super) async fn cluster_operator(
     context: &Context<impl Api>,
     set: &StaticPodSet,
     status: &Status,
-    written: &mut Option<Duration>,
+    written_at: &mut Option<Duration>,
 ) -> Result<Option<Duration>> {
-    let rest = written.and_then(|time| (time + PROGRESS_EVERY).checked_sub(context.api.uptime()));
-    if let Some((rest, Operator::Ours { status: shown, .. })) =
-        rest.filter(|it| !it.is_zero()).zip(home(context).and_then(|home| existing(context, set, home)))
-    {
-        let wanted = conditions::operator_status(set, status, &context.namespace);
-        if shown != wanted && conditions::is_mere_progress(&shown, &wanted) {
-            return Ok(Some(rest));
-        }
-    }
-    if bring_up_to_date(context, set, status).await? {
-        *written = Some(context.api.uptime());
-    }
-    Ok(None)
-}
-
-/// Returns whether it wrote the status.
-async fn bring_up_to_date(context: &Context<impl Api>, set: &StaticPodSet, status: &Status) -> Result<bool> {
-    let Some(home) = home(context) else { return Ok(false) };
+    let Some(home) = home(context) else { return Ok(None) };
     let (api, object) = (&context.api, Kind::ClusterOperator(home).named(set.name()));
     // One that was published before OpenShift's group was there would never change again.
     if home == Home::OpenShift && matches!(existing(context, set, Home::Ours), Some(Operator::Ours { .. })) {
@@ -137,25 +120,29 @@ async fn bring_up_to_date(context: &Context<impl Api>, set: &StaticPodSet, statu
     let metadata = workers::owned_by(set, set.name(), "status");
     let wanted = conditions::operator_status(set, status, &context.namespace);
     match existing(context, set, home) {
-        Some(Operator::Foreign) => return Ok(false),
-        None if !set.spec.cluster_operator => return Ok(false),
+        Some(Operator::Foreign) => return Ok(None),
+        None if !set.spec.cluster_operator => return Ok(None),
         None => {
             let ApiResource { api_version, kind, .. } = home.resource();
             let empty = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {}});
             if api.ensure(object, Verb::Create(empty)).await?.is_none() {
                 // It may be someone else's. The watch will tell.
-                return Ok(false);
+                return Ok(None);
             }
         }
         Some(Operator::Ours { .. }) if !set.spec.cluster_operator => {
-            return api.ensure(object, Verb::Delete).await.map(|_| false);
+            return api.ensure(object, Verb::Delete).await.map(|_| None);
         }
-        Some(Operator::Ours { owner, status }) => {
+        Some(Operator::Ours { owner, status: shown }) => {
             if owner.as_deref() != Some(set.id()) {
                 api.write(object, Verb::Patch(json!({"metadata": metadata}))).await?;
             }
-            if status == wanted {
-                return Ok(false);
+            if shown == wanted {
+                return Ok(None);
+            }
+            let rest = written_at.map_or(Duration::ZERO, |time| (time + PROGRESS_EVERY).saturating_sub(api.uptime()));
+            if !rest.is_zero() && conditions::is_mere_progress(status, &shown, &wanted) {
+                return Ok(Some(rest));
             }
         }
     }
@@ -167,5 +154,6 @@ async fn bring_up_to_date(context: &Context<impl Api>, set: &StaticPodSet, statu
     {
         *row = views::operator(written);
     }
-    Ok(true)
+    *written_at = Some(api.uptime());
+    Ok(None)
 }

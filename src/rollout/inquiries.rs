@@ -62,7 +62,7 @@ fn snapshot_wanted(scene: &Scene, member: &Member, proposal: &Proposal) -> Optio
 /// It is taken from a member that is healthy.
 pub(super) fn snapshot_due(scene: &Scene, member: &Member, proposal: &Proposal) -> Option<SnapshotOrder> {
     let is_fit = matches!(&last_answer(member)?.1.health, Health::Known(it) if !it.is_without_it());
-    snapshot_wanted(scene, member, proposal).filter(|_| is_fit)
+    if is_fit { snapshot_wanted(scene, member, proposal) } else { None }
 }
 
 pub(super) fn why_it_cannot_be_asked<'m>(member: &'m Member) -> Option<&'m String> {

@@ -11,9 +11,8 @@ fn cost_at(fleet: &mut Fleet, size: usize) -> [f64; 4] {
     let operator = LocalOperator::of_a_fleet();
     fleet.grow_to(size);
     within(3000, "every node has the pod", || {
-        let set = api::get(&format!("{}/agent", api::SETS));
         pause(size as f64 / 500.0);
-        condition_of(&set, "Ready")["status"] == "True" && api::items(&set["status"]["nodes"]).len() == size
+        Kind::Set.is_ready("agent", size)
     });
     pause(3.0);
     let (audit, bytes) = (Audit::from_now(), bytes_written_to_etcd());
