@@ -47,7 +47,7 @@ fn a_node_pulls_the_image_that_skopeo_pushed_to_a_registry() {
     sh("kubectl logs pulled").says(0, &[concat!("static-pod-operator ", env!("CARGO_PKG_VERSION"))]);
 }
 
-/// With only what is in that folder: its plugin, and its operator's image and chart.
+/// With only what is in that folder: its plugin, and its operator's image and chart. The source is gone by the rollout.
 fn is_installed_and_does_a_rollout(source: &str, install_from: &str, folder: &str) {
     let (lab, tag) = (lab(), format!("from-{source}"));
     // With no optimisation, the dependencies are those that `cargo test` has built.
@@ -64,8 +64,10 @@ fn is_installed_and_does_a_rollout(source: &str, install_from: &str, folder: &st
     eventually("only that operator is left", || {
         INSTALLED.pods().iter().all(|pod| text(&pod["spec"]["containers"][0]["image"]).ends_with(&tag))
     });
+    there("cp deploy/examples/etcd.yaml installed; find . -mindepth 1 -maxdepth 1 ! -name installed -exec rm -r {} +")
+        .ok();
     there("command -v kubectl-staticpod").says(0, &[folder]);
-    there("kubectl staticpod lint deploy/examples/etcd.yaml").says(0, &["0 errors"]);
+    there("kubectl staticpod lint installed/etcd.yaml").says(0, &["0 errors"]);
     let crd = there("static-pod-operator crds installed; cat installed/staticpodsets.yaml").ok();
     assert_eq!(crd, include_str!("../../crds/staticpodsets.yaml"));
 

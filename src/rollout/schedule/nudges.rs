@@ -15,7 +15,9 @@ use std::time::Duration;
 
 /// The kubelet has seldom seen the old pod stop sooner than this after the installer's creation.
 const FIRST_NUDGE: Duration = Duration::from_millis(1200);
-const QUICK_NUDGES: Duration = Duration::from_millis(250);
+/// The kubelet's own pace, at which it asks whether the old pod's volumes are unmounted. The first nudge comes just
+/// after it first asks, so each later one does too. Quicker ones would come just before, and waste a whole turn.
+const QUICK_NUDGES: Duration = Duration::from_millis(300);
 /// Past the old pod's grace period and this, the kubelet's own retry has come.
 const LAST_NUDGE_SECONDS: u32 = 15;
 

@@ -4,9 +4,7 @@ use crate::support::*;
 
 fn behind_a_proxy(purpose: &str) -> (Set, Proxy, LocalOperator) {
     let lab = lab_alone();
-    INSTALLED.stop(&lab);
-    let proxy = Proxy::start();
-    let operator = LocalOperator::behind(&proxy);
+    let (proxy, operator) = LocalOperator::instead_of_the_installed_one(&lab, Fault::None);
     (lab.set(purpose).rolled_out("v1"), proxy, operator)
 }
 
@@ -87,10 +85,8 @@ fn a_leader_frozen_past_its_lease_does_no_harm_when_it_wakes() {
 
 #[test]
 fn the_installer_ends_the_back_off_of_a_kubelet_that_is_too_new_to_heed_its_mirror_pod() {
-    let (lab, proxy) = (lab_alone(), Proxy::start());
-    INSTALLED.stop(&lab);
-    proxy.inject(Fault::Kubelets("1.37.0"));
-    let _operator = LocalOperator::behind(&proxy);
+    let lab = lab_alone();
+    let _operator = LocalOperator::instead_of_the_installed_one(&lab, Fault::Kubelets("1.37.0"));
     let web = lab.set("deaf").rolled_out("v1");
 
     web.publish("v2");

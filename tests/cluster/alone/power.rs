@@ -78,9 +78,7 @@ fn a_power_cut_in_a_renewal_leaves_the_certificate_with_its_key_and_the_renewal_
 fn a_revision_whose_first_node_dies_in_its_trial_goes_no_further_before_that_node_is_back() {
     let web = lab_alone().set("fatal").with(json!({"minReadySeconds": 4})).rolled_out("v1");
     // The leader has to outlive node-1, or the rollout would wait for another reason.
-    INSTALLED.stop(&web.lab);
-    let proxy = Proxy::start();
-    let _operator = LocalOperator::behind(&proxy);
+    let _operator = LocalOperator::instead_of_the_installed_one(&web.lab, Fault::None);
     web.publish("v2");
     eventually("the new pod is Ready", || web.status()["nodes"][0]["state"].to_string().contains("steady"));
 

@@ -129,6 +129,8 @@ fn a_rollout_runs_at_the_kubelets_own_speed() {
     for (index, stage) in STAGES.iter().enumerate() {
         println!("{:5.2} s {stage}", median(ours.iter().flat_map(|it| &it.stages).map(|stages| stages[index])));
     }
+    let late = ours.iter().flat_map(|it| &it.stages).filter(|stages| stages[4] > 1.0).count();
+    println!("{late} of {} pods were Ready a round late", outages().count());
     judge(&[
         ("A rollout, against a rename", rollout / rename, 0.18),
         ("A node's outage, against a rename", outage / theirs, 0.125),

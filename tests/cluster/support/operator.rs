@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::api::{self, items};
 use super::lab::LAB_DIR;
-use super::{Lab, Proxy, condition_of, eventually, name_of, text};
+use super::{Fault, Lab, Proxy, condition_of, eventually, name_of, text};
 
 pub const ACCOUNT: &str = "system:serviceaccount:static-pod-operator:static-pod-operator";
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/static-pod-operator/deployments/static-pod-operator";
@@ -147,6 +147,15 @@ pub(super) fn print_log(set: &str) {
 pub struct LocalOperator(Child);
 
 impl LocalOperator {
+    /// For the rest of the test, behind a proxy that starts with this fault.
+    pub fn instead_of_the_installed_one(lab: &Lab, fault: Fault) -> (Proxy, Self) {
+        INSTALLED.stop(lab);
+        let proxy = Proxy::start();
+        proxy.inject(fault);
+        let operator = Self::behind(&proxy);
+        (proxy, operator)
+    }
+
     pub fn behind(proxy: &Proxy) -> Self {
         let kubeconfig = LAB_DIR.join(format!("proxy-{}.conf", proxy.address.port()));
         let config = json!({"current-context": "proxy",

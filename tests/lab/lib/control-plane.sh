@@ -1,11 +1,10 @@
 # shellcheck shell=bash
 # A control plane of plain processes, on a machine of its own beside the nodes.
 
-on_control() { start_daemon "$1" ip netns exec spo-control "$@"; }
+on_control() { start_daemon "${1##*/}" ip netns exec spo-control "$@"; }
 
 start_etcd() {
-  start_daemon etcd ip netns exec spo-control "$LAB_ETCD" --data-dir "$LAB_DIR/etcd" --unsafe-no-fsync \
-    --experimental-watch-progress-notify-interval=5s
+  on_control "$LAB_ETCD" --data-dir "$LAB_DIR/etcd" --unsafe-no-fsync --experimental-watch-progress-notify-interval=5s
 }
 
 prepare_control_plane() {
