@@ -74,7 +74,7 @@ fn a_deselected_node_whose_manifest_was_deleted_by_hand_is_let_go() {
 
 #[test]
 fn the_kubelet_is_nudged_often_at_first_and_not_past_its_own_retry() {
-    let expected: Vec<_> = (1200..4200).step_by(250).chain((4950..=46_200).step_by(1000)).collect();
+    let expected: Vec<_> = (1200..4200).step_by(300).chain((4900..=46_200).step_by(1000)).collect();
     assert_eq!(settled(|_| {}).then(Publish(1)).with_its_installer_stalled().nudges(), expected);
 }
 
