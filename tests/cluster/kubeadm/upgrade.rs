@@ -112,9 +112,10 @@ fn kubeadm_does_the_rest(lab: &Lab, said: &str, sets: &[Component]) {
     install_the_add_ons(lab);
     let before: Vec<_> = sets.iter().map(Component::process_ids).collect();
     let commands: Vec<_> = said.lines().filter_map(|line| line.strip_prefix("    kubeadm ")).collect();
-    let [apply, other, certificates] = commands[..] else { panic!("{said}") };
+    let [apply, other] = commands[..] else { panic!("{said}") };
+    assert!(said.contains("The operator renews the certificates"), "{said}");
     let others = nodes().into_iter().skip(1).map(|node| (node, other));
-    for (node, command) in [("node-1", apply), ("node-1", certificates)].into_iter().chain(others) {
+    for (node, command) in [("node-1", apply)].into_iter().chain(others) {
         sh(&format!("LAB_KUBERNETES={NEW} tests/lab/lab kubeadm {node} {command}")).ok();
     }
     let kept = sh("kubectl -n kube-system get configmap/kubeadm-config daemonset/kube-proxy -o yaml");
