@@ -64,8 +64,8 @@ fn is_installed_and_does_a_rollout(source: &str, install_from: &str, folder: &st
     eventually("only that operator is left", || {
         INSTALLED.pods().iter().all(|pod| text(&pod["spec"]["containers"][0]["image"]).ends_with(&tag))
     });
-    there("cp deploy/examples/etcd.yaml installed; find . -mindepth 1 -maxdepth 1 ! -name installed -exec rm -r {} +")
-        .ok();
+    there("cp deploy/examples/etcd.yaml installed").ok();
+    sh(&format!("find {folder} -mindepth 1 -maxdepth 1 ! -name installed -exec rm -r {{}} +")).ok();
     there("command -v kubectl-staticpod").says(0, &[folder]);
     there("kubectl staticpod lint installed/etcd.yaml").says(0, &["0 errors"]);
     let crd = there("static-pod-operator crds installed; cat installed/staticpodsets.yaml").ok();
