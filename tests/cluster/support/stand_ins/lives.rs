@@ -158,7 +158,8 @@ impl StandIns {
             self.send("DELETE", &path_of(&mirror), &json!({"gracePeriodSeconds": 0})).await;
         }
         self.send("POST", MIRRORS, &mirror).await;
-        // In a real kubelet, a static pod's first probe races with its status, and loses about half the time.
+        // In a real kubelet, a static pod's first probe races with its status, and often loses.
+        // `bench kubelets` checks the mean time that these odds give.
         self.serve(set, &mirror, fastrand::bool()).await;
     }
 }
